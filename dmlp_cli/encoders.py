@@ -1,0 +1,98 @@
+"""Turn an `--encoder` value into a network, and run one over images."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from dmlp_cli import registry
+from dmlp_cli.data import stored
+from dmlp_cli.data.loading import as_unit_floats, decode_batches
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.hardware import mixed_precision
+from dmlp_cli.specs import Encoder, EncoderRecord, EncoderRequest, Preprocessing
+
+LARGEST_IMAGE_SIZE = 2048
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+# Enough pixels in a batch to fill a GPU, or few enough to stay near a CPU's cache.
+BATCH_PIXELS = {"cpu": 32 * 112**2, "cuda": 128 * 224**2}
+
+
+class Network(nn.Module):
+    """Takes (images, 3, size, size) from 0 to 1. Normalises, encodes, and applies `head`."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, encoder: Encoder, head: nn.Module | None = None) -> None:
+        super().__init__()
+        self.backbone, self.head = encoder.module, nn.Identity() if head is None else head
+        self.register_buffer("mean", torch.tensor(encoder.preprocessing.mean).view(1, -1, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(encoder.preprocessing.std).view(1, -1, 1, 1), persistent=False)
+
+    def embed(self, images: Tensor) -> Tensor:
+        features: Tensor = self.backbone(
+            ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        )
+        return features
+
+    def forward(self, images: Tensor) -> Tensor:
+        with mixed_precision(images.device):
+            output: Tensor = self.head(self.embed(images))
+        return output.float()
+
+    def on(self, device: torch.device) -> "Network":
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+def load_encoder(request: EncoderRequest) -> tuple[Encoder, EncoderRequest]:
+    """The encoder, and a request that rebuilds its architecture. The name may be a `pretrain` folder."""
+    if request.image_size is not None and not 1 <= request.image_size <= LARGEST_IMAGE_SIZE:
+        raise DmlpError(f"--image-size must be from 1 to {LARGEST_IMAGE_SIZE}, not {request.image_size}.")
+    folder = Path(request.name)
+    if (folder / CONFIG).is_file():
+        return _load_folder(folder, request.image_size)
+    if folder.is_absolute() or request.name.startswith(".") or request.name.endswith("/"):
+        raise DmlpError(f"{folder} is not a folder that dmlp pretrain wrote: it has no {CONFIG}. Check --encoder.")
+    encoder = registry.find("encoder", request.name).load()(request)
+    return encoder, replace(request, image_size=encoder.preprocessing.size, pretrained=False)
+
+
+def record_of(encoder: Encoder, name: str) -> EncoderRecord:
+    weights = encoder.module.state_dict().values()
+    fingerprint = stored.fingerprint(type(encoder.module).__name__, asdict(encoder.preprocessing), *weights)
+    return EncoderRecord(
+        str(Path(name).resolve()) if (Path(name) / CONFIG).is_file() else name, encoder.preprocessing, fingerprint
+    )
+
+
+def load_weights(module: nn.Module, weights: dict[str, Tensor], source: Path) -> None:
+    try:
+        module.load_state_dict(weights)
+    except RuntimeError as error:
+        detail = str(error).splitlines()[-1].strip()[:200]
+        raise DmlpError(f"The weights in {source} do not fit the network at this image size: {detail}") from error
+
+
+def batches_of(files: Sequence[str], size: int, device: torch.device) -> list[Sequence[str]]:
+    count = min(512, max(4, BATCH_PIXELS[device.type] // size**2))
+    return [files[start : start + count] for start in range(0, len(files), count)]
+
+
+def decoded_images(
+    folder: Path, batches: Sequence[Sequence[str]], preprocessing: Preprocessing, device: torch.device
+) -> Iterator[tuple[Tensor, dict[int, str]]]:
+    """Each batch as a network takes it, with the reasons for its unreadable images."""
+    for pixels, problems in decode_batches(folder, batches, preprocessing, device):
+        yield as_unit_floats(pixels, device), problems
+
+
+def _load_folder(folder: Path, image_size: int | None) -> tuple[Encoder, EncoderRequest]:
+    header = stored.check_stamp(stored.read_json(folder / CONFIG).get("dmlp"), "encoder", folder / CONFIG)
+    request = EncoderRequest(**header["architecture"])
+    request = replace(request, image_size=image_size or request.image_size)
+    encoder = registry.find("encoder", request.name).load()(request)
+    load_weights(encoder.module, stored.read_tensors(folder / WEIGHTS), folder)
+    return encoder, request

@@ -1,0 +1,61 @@
+"""Which device to use, in what precision, and how much memory it has."""
+
+import os
+from pathlib import Path
+
+import psutil
+import torch
+
+from dmlp_cli.errors import DmlpError
+
+CGROUP_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """The named device, or the best one present. Under torchrun, this process's own GPU."""
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    if name == "cpu":
+        return torch.device("cpu")
+    kind, _, number = name.partition(":")
+    if kind != "cuda" or not (number or "0").isdigit():
+        raise DmlpError(f"Unknown device {name!r}. Use --device cpu, cuda or cuda:N.")
+    if not torch.cuda.is_available():
+        raise DmlpError("CUDA was asked for, but PyTorch sees no GPU here. Use --device cpu.")
+    index = int(number or os.environ.get("LOCAL_RANK", "0"))
+    if index >= torch.cuda.device_count():
+        raise DmlpError(
+            f"There is no GPU {index}: PyTorch sees {torch.cuda.device_count()}, numbered from 0. "
+            "Name another with --device, or start one process for each GPU."
+        )
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware multiplies it natively; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    enabled = fast_dtype(device) == torch.bfloat16
+    # The cast cache would hold stale weights inside a CUDA graph.
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    available: int = psutil.virtual_memory().available
+    limit = CGROUP_MEMORY_LIMIT.read_text().strip() if CGROUP_MEMORY_LIMIT.exists() else ""
+    return min(available, int(limit)) if limit.isdigit() else available
+
+
+def cores() -> int:
+    """This process's share of the cores."""
+    total = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, total // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))

@@ -1,0 +1,102 @@
+"""The small descriptions that plugins and the host exchange. Importing this does not import torch."""
+
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from torch import nn
+
+API_VERSION = 1
+T = TypeVar("T")
+
+
+def option(default: T, help: str) -> T:
+    """A field of an options dataclass. It becomes a command-line flag with this default and help."""
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass(frozen=True)
+class NoOptions:
+    pass
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    summary: str
+    target: str
+    """`module:attribute`, imported only when used."""
+    api_version: int = field(default=API_VERSION, kw_only=True)
+
+    def load(self) -> Any:
+        return resolve_name(self.target)
+
+
+@dataclass(frozen=True)
+class EncoderSpec(Spec):
+    """The target takes an `EncoderRequest` and returns an `Encoder`."""
+
+    serves_any_name: bool = False
+    """Whether it is asked for every name that no other plugin claims."""
+
+
+@dataclass(frozen=True)
+class MethodSpec(Spec):
+    """The target is a subclass of `Method`."""
+
+    options: type = NoOptions
+    """A dataclass whose fields are made by `option`."""
+    from_purifier: bool = False
+    """Whether the target only turns the purifier's classifier into a model's head, with no training."""
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    size: int
+    mean: tuple[float, ...] = (0.0, 0.0, 0.0)
+    std: tuple[float, ...] = (1.0, 1.0, 1.0)
+    crop_share: float = 1.0
+    """The share of the shorter side that the central crop keeps."""
+    interpolation: str = "bicubic"
+
+
+@dataclass(frozen=True)
+class EncoderRequest:
+    name: str
+    image_size: int | None = None
+    """What the user asked for. With None, the encoder chooses."""
+    typical_side: int = 224
+    """The usual shorter side of the user's images."""
+    pretrained: bool = True
+    small_stem: bool = False
+    """Whether to downsample less at the start, as suits training from scratch on tiny images."""
+
+
+@dataclass(frozen=True)
+class Encoder:
+    module: "nn.Module"
+    """From normalised (images, 3, size, size) to (images, width)."""
+    width: int
+    preprocessing: Preprocessing
+    timm_config: dict[str, Any] | None = None
+    """For an unchanged timm backbone, what timm's config.json says of it."""
+    static: bool = False
+    """Whether its forward pass is a fixed sequence of GPU kernels, which a CUDA graph can replay."""
+
+
+@dataclass(frozen=True)
+class EncoderRecord:
+    """Which encoder made some features, as stored beside them."""
+
+    name: str
+    preprocessing: Preprocessing
+    fingerprint: str
+    """Of its weights and preprocessing."""
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "EncoderRecord":
+        settings = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in record["preprocessing"].items()
+        }
+        return cls(record["name"], Preprocessing(**settings), record["fingerprint"])

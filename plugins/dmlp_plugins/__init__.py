@@ -1,0 +1,1 @@
+"""The built-in plugins. They use only `dmlp_cli.plugin`, and load through entry points like anyone's."""

@@ -1,0 +1,1 @@
+"""The label purifier. Tensors in, tensors out: no files and no printing."""

@@ -1,0 +1,30 @@
+"""Whether labels have anything to do with their rows' features."""
+
+import torch
+from torch import Tensor
+
+from dmlp_cli.purifier.problem import UNLABELLED, Rows
+
+FEWEST_ROWS = 30
+FEWEST_SAMPLED, MOST_SAMPLED, SAMPLED_PER_CLASS = 8192, 65_536, 8
+MOST_COLUMNS = 512
+Z_OF_A_RELATION = 3.0
+
+
+def at_chance(features: Rows, labels: Tensor, classes: int) -> bool:
+    """Whether the class means lie no further apart than those of shuffled labels would."""
+    rows = (labels != UNLABELLED).nonzero()[:, 0]
+    rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))]
+    rows = rows[: min(MOST_SAMPLED, max(FEWEST_SAMPLED, SAMPLED_PER_CLASS * classes))].sort().values
+    sizes = torch.bincount(labels[rows], minlength=classes)
+    freedom = int((sizes > 0).sum()) - 1
+    if freedom < 1 or len(rows) - freedom < FEWEST_ROWS:
+        return False
+    sample = features[rows][:, :: -(-features.shape[1] // MOST_COLUMNS)]
+    # Which side of the median each value lies on is all this needs, and no scale or outlier can upset it.
+    sample = (sample > sample[:: -(-len(sample) // 255)].median(0).values).float()
+    sample -= sample.mean(0)
+    sums = sample.new_zeros(classes, sample.shape[1]).index_add_(0, labels[rows], sample)
+    between = (sums.square().sum(1) / sizes.clamp(min=1)).sum()
+    covariance = sample.T @ sample / len(sample)
+    return bool(between <= freedom * covariance.trace() + Z_OF_A_RELATION * (2 * freedom) ** 0.5 * covariance.norm())

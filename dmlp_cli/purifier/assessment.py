@@ -1,0 +1,102 @@
+"""Did purifying help? Scored on trusted rows, each by a fit that did not see its trusted label."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from dmlp_cli.purifier.problem import UNLABELLED, Problem
+
+FEWEST_ROWS = 20
+Z_95 = 1.96
+GAIN_LEVEL = 0.05
+# Leaving labels alone is the safe side, so weaker evidence is enough for it.
+HARM_LEVEL = 0.1
+UNFAIR_BEYOND_Z = 5.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A share, with its 95% Wilson interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, hits: Tensor) -> "Estimate":
+        rows, share = len(hits), float(hits.double().mean())
+        centre = (rows * share + Z_95**2 / 2) / (rows + Z_95**2)
+        half = Z_95 * math.sqrt(rows * share * (1 - share) + Z_95**2 / 4) / (rows + Z_95**2)
+        return cls(share, max(0.0, centre - half), min(1.0, centre + half))
+
+
+@dataclass(frozen=True)
+class Assessment:
+    verdict: Literal["improved", "unverified", "harmful"]
+    reason: str
+    rows: int = 0
+    before: Estimate | None = None
+    after: Estimate | None = None
+
+
+def assess(problem: Problem, held_out: Tensor | None) -> Assessment:
+    trusted = problem.trusted
+    if not len(trusted):
+        return _unverified(
+            "there are no trusted labels, so dmlp assumed that most of each class is right. A few hundred "
+            "trusted labels (see dmlp select) would repair whole-class mistakes too, and measure the gain"
+        )
+    if held_out is None:
+        return _unverified("this preset fits every trusted row, which leaves none to score it on")
+    given, truth, guess = (values[trusted.fair] for values in (problem.trusted_given, trusted.labels, held_out))
+    rows = len(truth)
+    if rows < FEWEST_ROWS:
+        return _unverified(
+            f"{rows} trusted rows were drawn at random from this data set, and scoring takes at least {FEWEST_ROWS}"
+        )
+
+    was_right, is_right = given == truth, guess == truth
+    fixed, broken = int((is_right & ~was_right).sum()), int((was_right & ~is_right).sum())
+    counts = f"on {rows:,} held-out trusted rows, purifying fixed {fixed:,} labels and broke {broken:,}"
+    before = Estimate.of(was_right)
+    if _chance_of_at_least(broken, fixed + broken) < HARM_LEVEL:
+        return Assessment("harmful", f"The given labels were left alone: {counts}.", rows, before, before)
+    if _differ(given, problem.given, problem.classes):
+        return _unverified(
+            f"{counts}, but their given labels are not spread like the data set's, so they are no fair sample"
+        )
+    if _chance_of_at_least(fixed, fixed + broken) < GAIN_LEVEL:
+        return Assessment("improved", f"The gain is verified: {counts}.", rows, before, Estimate.of(is_right))
+    return Assessment(
+        "unverified", f"The gain is not verified: {counts}, too few to tell.", rows, before, Estimate.of(is_right)
+    )
+
+
+def _unverified(because: str) -> Assessment:
+    return Assessment("unverified", f"The gain is not verified: {because}.")
+
+
+def _chance_of_at_least(heads: int, tosses: int) -> float:
+    """The one-sided sign test."""
+    counts = torch.arange(heads, tosses + 1, dtype=torch.float64)
+    ways = math.lgamma(tosses + 1) - (counts + 1).lgamma() - (tosses - counts + 1).lgamma()
+    return float((ways - tosses * math.log(2)).exp().sum())
+
+
+def _differ(sample: Tensor, population: Tensor, classes: int) -> bool:
+    """Whether a chi-squared test is sure that the sample's labels were not drawn from the population's."""
+    seen, sizes = (
+        torch.bincount(labels - UNLABELLED, minlength=classes + 1).double() for labels in (sample, population)
+    )
+    # Classes too rare for the test are pooled with their neighbours in size, five expected rows to a pool.
+    expected, order = (sizes * (len(sample) / len(population))).sort()
+    pools = (expected.cumsum(0) // 5).unique(return_inverse=True)[1]
+    seen, expected = (torch.bincount(pools, counts) for counts in (seen[order], expected))
+    seen, expected = seen[expected >= 1], expected[expected >= 1]
+    freedom = max(1, len(expected) - 1)
+    statistic = float(((seen - expected).square() / expected).sum()) / freedom
+    spread = 2 / (9 * freedom)  # the Wilson-Hilferty approximation
+    return bool(statistic ** (1 / 3) > 1 - spread + UNFAIR_BEYOND_Z * math.sqrt(spread))

@@ -1,0 +1,96 @@
+"""What a purifier is given, and what it returns."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+UNLABELLED = -1
+OUTSIDE = -1
+SOFT_LABELS_KEPT = 5
+CHUNK_CELLS = {"cpu": 1 << 20, "cuda": 1 << 26}
+
+OnProgress = Callable[[float], None]
+"""Called with the share of the work that is done."""
+
+
+class Rows(Protocol):
+    """A matrix read a few rows at a time: a tensor, or a file on disk."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice | Tensor, /) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Trusted:
+    """Verified examples. Each field has one entry for each."""
+
+    features: Tensor
+    labels: Tensor
+    rows: Tensor
+    """The example's row in the data set, or OUTSIDE."""
+    fair: Tensor
+    """Whether it was drawn at random from the data set. Estimates use only those that were."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @classmethod
+    def sampled_from(cls, features: Rows, rows: Tensor, labels: Tensor) -> "Trusted":
+        return cls(features[rows], labels, rows, torch.ones(len(rows), dtype=torch.bool))
+
+
+@dataclass(frozen=True)
+class Problem:
+    features: Rows
+    given: Tensor
+    """A class number for each row, or UNLABELLED."""
+    classes: int
+    trusted: Trusted
+
+    @property
+    def trusted_given(self) -> Tensor:
+        """The given label of each trusted example; UNLABELLED for one from outside."""
+        rows = self.trusted.rows
+        return torch.where(rows == OUTSIDE, UNLABELLED, self.given[rows])
+
+    @property
+    def untrusted(self) -> Tensor:
+        mask = torch.ones(len(self.given), dtype=torch.bool)
+        mask[self.trusted.rows[self.trusted.rows != OUTSIDE]] = False
+        return mask
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A purifier's belief about each row, on the CPU."""
+
+    top_classes: Tensor
+    """(rows, k), most likely first."""
+    top_probabilities: Tensor
+    given_probability: Tensor
+    """(rows,): that the given label is right."""
+    stray: Tensor
+    """(rows,): whether the row looks like no class."""
+    weight: Tensor
+    """(classes, width): with `bias`, the EAC classifier on the raw features."""
+    bias: Tensor
+    held_out: Tensor | None
+    """For each trusted example, the label from a fit that did not see its trusted label."""
+
+
+def chunks(rows: int, cells_per_row: int, device: torch.device) -> Iterator[slice]:
+    """Slices small enough to stay in a CPU's cache, or large enough to keep a GPU busy."""
+    size = max(256, CHUNK_CELLS.get(device.type, CHUNK_CELLS["cpu"]) // cells_per_row)
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def summarise(probabilities: Tensor, given: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Dense (rows, classes) probabilities as the first three fields of a Posterior."""
+    top = probabilities.topk(min(SOFT_LABELS_KEPT, probabilities.shape[1]), dim=1)
+    of_given = probabilities.gather(1, given.clamp(min=0)[:, None])[:, 0] * (given != UNLABELLED)
+    return top.indices.cpu(), top.values.cpu(), of_given.cpu()

@@ -1,0 +1,61 @@
+"""An affine map that makes features uncorrelated, so that plain gradient steps converge fast."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+MAX_WIDTH = 1024
+# Directions this much weaker than the mean one hold rounding error or a duplicated column.
+WEAKEST_DIRECTION = 1e-4
+# Rows further than this many median distances from the centre are pulled in to it.
+FURTHEST_ROW = 4.0
+
+
+@dataclass(frozen=True)
+class Whitening:
+    centre: Tensor
+    scale: Tensor
+    radius: Tensor
+    projection: Tensor
+    """(raw width, width), from standardised features to principal axes of variance 1."""
+    variance: Tensor
+    """(width,), of each axis before whitening, as a multiple of the mean."""
+
+    @classmethod
+    def fit(cls, sample: Tensor) -> "Whitening":
+        sample = sample if sample.dtype == torch.float64 else sample.float()
+        # Clamp each column first, so that one wild row sets neither its centre nor its scale.
+        probe = sample[:2048]
+        tail = len(probe) // 200 + 1
+        low, high = -(-probe).topk(tail, dim=0).values[-1], probe.topk(tail, dim=0).values[-1]
+        tame = torch.where(high > low, sample.clamp(low, high), sample)
+        centre = tame.mean(0)
+        spread = (tame - centre).abs_().mean(0)
+        varies = sample.amax(0) > sample.amin(0)
+        # Sparse columns would be blown up by their own spread, so none counts as far below typical.
+        floor = 0.5 * spread[varies].median() if varies.any() else 1.0
+        scale = torch.where(varies, 1 / spread.clamp(min=floor), 0.0)
+
+        standard = ((sample - centre) * scale).float()
+        radius = FURTHEST_ROW * standard.norm(dim=1).median().clamp(min=1.0)
+        standard = _pull_in(standard, radius)
+        covariance = (standard.T @ standard).double() / len(standard)
+        variance, axes = torch.linalg.eigh(covariance)
+        mean = variance.mean().clamp(min=1e-12)
+        keep = max(1, min(MAX_WIDTH, int((variance > WEAKEST_DIRECTION * mean).sum())))
+        variance, axes = variance[-keep:].clamp(min=WEAKEST_DIRECTION * mean), axes[:, -keep:]
+        return cls(centre, scale, radius, (axes / variance.sqrt()).float(), (variance / variance.mean()).float())
+
+    def __call__(self, features: Tensor, dtype: torch.dtype) -> Tensor:
+        centred = features.to(self.centre.device).to(self.centre.dtype) - self.centre
+        return _pull_in(centred.mul_(self.scale).float(), self.radius).to(dtype) @ self.projection.to(dtype)
+
+    def on_raw(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Weights over whitened features and a bias column, as weight and bias over the raw features."""
+        raw, bias = (weights[:, :-1] @ self.projection.T).double() * self.scale, weights[:, -1]
+        return raw.to(self.centre.dtype), (bias - raw @ self.centre.double()).to(self.centre.dtype)
+
+
+def _pull_in(rows: Tensor, radius: Tensor) -> Tensor:
+    return rows.mul_((radius / rows.norm(dim=1, keepdim=True)).clamp_(max=1))

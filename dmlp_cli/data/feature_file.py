@@ -1,0 +1,112 @@
+"""feats.safetensors, and embeddings made by other tools."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from dmlp_cli.data import stored
+from dmlp_cli.data.ids import IdIndex
+from dmlp_cli.data.listing import Listing, merge_repeats
+from dmlp_cli.data.matrix import Matrix, open_matrix
+from dmlp_cli.data.tables import Table
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.progress import Reporter
+from dmlp_cli.specs import EncoderRecord
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    matrix: Matrix
+    listing: Listing
+    fingerprint: str
+    encoder: EncoderRecord | None = None
+    """None for embeddings made by other tools, whose rows follow their table in order."""
+    images: Path | None = None
+
+    @cached_property
+    def usable(self) -> Tensor:
+        """The numbers of the rows that have features."""
+        mask = torch.ones(len(self.listing), dtype=torch.bool)
+        mask[list(self.listing.problems)] = False
+        return mask.nonzero()[:, 0]
+
+    @cached_property
+    def index(self) -> IdIndex:
+        return IdIndex(self.listing.ids, self.listing.files, self.images.name if self.images else "")
+
+
+def save_features(path: Path, features: Tensor, listing: Listing, header: stored.Header) -> None:
+    rows = vars(listing) | {"files": None if listing.files == listing.ids else listing.files}
+    stored.save_tensors(path, {"features": features, "rows": stored.pack(rows)}, stored.stamp("features") | header)
+
+
+def describe(encoder: EncoderRecord, images: Path, fingerprint: str) -> stored.Header:
+    return {"encoder": asdict(encoder), "images": str(images.resolve()), "fingerprint": fingerprint}
+
+
+def features_header(path: Path) -> stored.Header | None:
+    """None for embeddings made by other tools."""
+    header = stored.read_header(path) if path.suffix.lower() == ".safetensors" else None
+    return header and stored.check_stamp(header, "features", path)
+
+
+def open_features(
+    path: Path, table: Table | None, reporter: Reporter, labels_flag: str | None = "--labels"
+) -> FeatureSet:
+    """`table` replaces stored labels by id. Outside embeddings need one, unless `labels_flag` is None."""
+    matrix = open_matrix(path)
+    if (header := features_header(path)) is None:
+        return FeatureSet(matrix, _follow_table(matrix, table, labels_flag), matrix.fingerprint())
+    rows = stored.unpack(stored.read_tensors(path, "rows")["rows"])
+    problems = {int(row): reason for row, reason in rows["problems"].items()}
+    listing = Listing(rows["ids"], rows["labels"], rows["files"] or rows["ids"], rows["extra"], problems)
+    encoder = EncoderRecord.from_json(header["encoder"])
+    found = FeatureSet(matrix, listing, header["fingerprint"], encoder, Path(header["images"]))
+    return found if table is None else replace(found, listing=_join_table(found, table, reporter))
+
+
+def check_same_encoder(features: FeatureSet, encoder: EncoderRecord | None, width: int, other: str) -> None:
+    """Features mean nothing to a classifier fitted on another encoder's."""
+
+    def source(record: EncoderRecord | None, columns: int) -> str:
+        if record is None:
+            return f"another tool, {columns} wide"
+        return f"{record.name} at {record.preprocessing.size} px (fingerprint {record.fingerprint[:8]})"
+
+    ours = features.encoder.fingerprint if features.encoder else features.matrix.shape[1]
+    if ours != (encoder.fingerprint if encoder else width):
+        raise DmlpError(
+            f"{features.matrix.name} came from {source(features.encoder, features.matrix.shape[1])}, and {other} "
+            f"from {source(encoder, width)}. Encode both with the same --encoder and --image-size."
+        )
+
+
+def _follow_table(matrix: Matrix, table: Table | None, labels_flag: str | None) -> Listing:
+    rows = matrix.shape[0]
+    if table is None:
+        if labels_flag:
+            raise DmlpError(
+                f"{matrix.name} holds no ids or labels. Pass a table of its rows, in order, with {labels_flag}."
+            )
+        return Listing([str(row) for row in range(rows)], [""] * rows)
+    if len(table.ids) != rows:
+        raise DmlpError(
+            f"{matrix.name} has {rows:,} rows and {table.path} has {len(table.ids):,}. "
+            "The table needs one row for each embedding, in the same order."
+        )
+    return Listing(table.ids, table.labels, None, table.extra)
+
+
+def _join_table(features: FeatureSet, table: Table, reporter: Reporter) -> Listing:
+    remedy = "Remove the row, or run dmlp features again with this table."
+    located = features.index.require(table, features.matrix.name, remedy)
+    merged = merge_repeats(table, list(located.values()), reporter)
+    entries = [merged.get(row) for row in range(len(features.listing))]
+    if absent := entries.count(None):
+        reporter.warn(f"{absent:,} rows of {features.matrix.name} are not in {table.path} and count as unlabelled.")
+    extra = {name: [column[entry[0]] if entry else "" for entry in entries] for name, column in table.extra.items()}
+    labels = [entry[1] if entry else "" for entry in entries]
+    return replace(features.listing, labels=labels, extra=features.listing.extra | extra)

@@ -1,0 +1,117 @@
+"""The purified/ folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dmlp_cli.data import stored
+from dmlp_cli.data.delimited import write_csv
+from dmlp_cli.data.listing import Listing
+from dmlp_cli.data.tables import read_table, unused_name
+from dmlp_cli.data.writing import Writer, write_json
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.specs import EncoderRecord
+
+LABELS, SUMMARY, REPORT = "labels.csv", "summary.json", "report.html"
+SOFT_LABELS, CLASSIFIER = "soft_labels.safetensors", "classifier.safetensors"
+FILES = (LABELS, SUMMARY, SOFT_LABELS, CLASSIFIER)
+COLUMNS = ("id", "label", "given_label", "confidence", "label_quality", "is_label_issue", "action")
+DECIMALS = 10_000
+
+
+@dataclass(frozen=True)
+class Purified:
+    """The columns of labels.csv, and summary.json. Probabilities are NaN where there is none."""
+
+    ids: list[str]
+    labels: list[str]
+    given_labels: list[str]
+    confidence: Tensor
+    label_quality: Tensor
+    is_label_issue: Tensor
+    actions: list[str]
+    extra: dict[str, list[str]]
+    files: list[str] | None
+    """Each row's image, relative to the image folder. None for embeddings made by other tools."""
+    summary: dict[str, Any]
+
+    @property
+    def encoder(self) -> EncoderRecord | None:
+        record = self.summary["inputs"]["encoder"]
+        return EncoderRecord.from_json(record) if record else None
+
+    @property
+    def images(self) -> Path | None:
+        return Path(folder) if (folder := self.summary["inputs"]["images"]) else None
+
+    @property
+    def listing(self) -> Listing:
+        return Listing(self.ids, self.labels, self.files)
+
+    def columns(self) -> dict[str, list[str]]:
+        flags = list(map(("false", "true").__getitem__, self.is_label_issue.tolist()))
+        own = (self.ids, self.labels, self.given_labels, as_decimals(self.confidence), as_decimals(self.label_quality))
+        columns = dict(zip(COLUMNS, (*own, flags, self.actions), strict=True))
+        for name, column in self.extra.items():
+            columns[unused_name(name, columns)] = column
+        return columns
+
+
+def as_decimals(probabilities: Tensor) -> list[str]:
+    """Four decimals, and a blank for NaN. Looking the text up is far quicker than formatting each number."""
+    steps, places = (probabilities * DECIMALS).round().nan_to_num(-1).long().unique(return_inverse=True)
+    texts = [f"{step / DECIMALS:.4f}" if step >= 0 else "" for step in steps.tolist()]
+    return list(map(texts.__getitem__, places.tolist()))
+
+
+def writers(purified: Purified, soft_labels: dict[str, Tensor], classifier: dict[str, Tensor]) -> dict[str, Writer]:
+    header = stored.stamp("purified") | {"classes": purified.summary["classes"]}
+    # Only where they differ from the ids, which is where a table spelled the paths loosely.
+    files = {name: file for name, file in zip(purified.ids, purified.files or (), strict=False) if name != file}
+    return {
+        LABELS: lambda path: write_csv(path, purified.columns()),
+        SUMMARY: lambda path: write_json(path, purified.summary),
+        SOFT_LABELS: lambda path: stored.save_tensors(path, soft_labels | {"files": stored.pack(files)}, header),
+        CLASSIFIER: lambda path: stored.save_tensors(path, classifier, header),
+    }
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    if not (folder / SUMMARY).is_file():
+        raise DmlpError(
+            f"{folder} holds no purified labels. Run dmlp purify first, or name its folder with --purified."
+        )
+    return stored.check_stamp(stored.read_json(folder / SUMMARY), "purified", folder / SUMMARY)
+
+
+def read_purified(folder: Path) -> Purified:
+    """labels.csv is read as it is now, so a person's edits to it count."""
+    summary, table = read_summary(folder), read_table(folder / LABELS)
+    if missing := [name for name in COLUMNS[2:] if name not in table.extra]:
+        raise DmlpError(f"{table.path} has lost its column {missing[0]!r}. Restore it, or run dmlp purify again.")
+    extra = dict(table.extra)
+    given, confidence, quality, flags, actions = (extra.pop(name) for name in COLUMNS[2:])
+
+    def numbers(cells: list[str]) -> Tensor:
+        values = {}
+        for cell in set(cells):
+            try:
+                values[cell] = float(cell.replace(",", ".") or "nan")
+            except ValueError as error:
+                raise DmlpError(f"{table.where(cells.index(cell))}: {cell!r} is not a number.") from error
+        return torch.tensor(list(map(values.__getitem__, cells)))
+
+    if unknown := set(actions) - set(summary["actions"]):
+        row = min(map(actions.index, unknown))
+        raise DmlpError(
+            f"{table.where(row)}: the action {actions[row]!r} is not one of {', '.join(summary['actions'])}."
+        )
+    renamed = stored.unpack(stored.read_tensors(folder / SOFT_LABELS, "files")["files"])
+    files = [renamed.get(name, name) for name in table.ids] if summary["inputs"]["images"] else None
+    flagged = torch.tensor([flag.lower() in ("true", "1") for flag in flags])
+    return Purified(
+        table.ids, table.labels, given, numbers(confidence), numbers(quality), flagged, actions, extra, files, summary
+    )

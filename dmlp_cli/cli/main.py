@@ -1,0 +1,68 @@
+"""The `dmlp` program: its commands, and how failures reach the user."""
+
+import gc
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from dmlp_cli.cli import label_commands, plugin_commands
+from dmlp_cli.cli.flags import with_option_groups
+from dmlp_cli.cli.terminal import say
+from dmlp_cli.errors import DmlpError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    label_commands.features,
+    label_commands.purify,
+    label_commands.evaluate,
+    plugin_commands.plugins,
+    label_commands.demo,
+):
+    app.command()(with_option_groups(command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"dmlp {version('dmlp-cli')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Repair wrong labels in an image data set, and train a classifier on the result."""
+
+
+def main() -> None:
+    # Importing torch and reading tables make millions of lasting objects, which collections only rescan.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="dmlp")
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        say(f"Error: {message}", "red", stderr=True)
+        sys.exit(1)
+    finally:
+        gc.freeze()
+
+
+def explain(error: Exception) -> str | None:
+    """A message for a failure that the user can act on. None for a bug, whose traceback should show."""
+    if isinstance(error, DmlpError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Check the path and its permissions."
+    if type(error).__name__ == "OutOfMemoryError" or "CUDA error: out of memory" in str(error):
+        return (
+            "The GPU ran out of memory. Finished work is kept. Stop other programs that use the GPU, "
+            "lower --image-size (or --batch-size, when training), or use --device cpu."
+        )
+    if isinstance(error, MemoryError) or "can't allocate memory" in str(error):
+        return (
+            "This machine ran out of memory. Finished work is kept. Free some, or lower --image-size or --batch-size."
+        )
+    return None

@@ -1,0 +1,46 @@
+"""What a person reads when labels have been purified or scored."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dmlp_cli.cli.terminal import percent, say, show_table
+
+if TYPE_CHECKING:
+    from dmlp_cli.pipeline.evaluate_labels import LabelScores
+
+CONFUSIONS_SHOWN = 5
+
+
+def flag(name: str, path: Path, default: str) -> str:
+    """The flag that a suggested command needs, if the path is not its default."""
+    return "" if path == Path(default) else f" {name} {shlex.quote(str(path))}"
+
+
+def describe_purified(summary: dict[str, Any], out: Path) -> None:
+    assessment = summary["assessment"]
+    filled = f", and labelled {summary['newly_labelled']:,} that had none" if summary["newly_labelled"] else ""
+    say(f"Changed {summary['changed']:,} of {summary['rows']:,} labels{filled}.", "bold")
+    say(f"Estimated noise rate: {percent(summary['noise_rate'])} of the given labels were wrong.")
+    say("Rows: " + ", ".join(f"{count:,} {action}" for action, count in summary["actions"].items() if count) + ".")
+    if assessment["after"]:
+        before, after = (
+            f"{percent(each['value'])} ({percent(each['low'])} to {percent(each['high'])})"
+            for each in (assessment["before"], assessment["after"])
+        )
+        say(f"Labels right, with 95% intervals: {before} before, {after} after.")
+    say(assessment["reason"], "" if assessment["verdict"] == "improved" else "yellow")
+    if confusions := summary["confusions"][:CONFUSIONS_SHOWN]:
+        say("\nMost confused classes:")
+        show_table(
+            ("given", "purified", "rows"), ((row["given"], row["label"], f"{row['rows']:,}") for row in confusions)
+        )
+    method = "dividemix" if summary["inputs"]["encoder"] else "eac"
+    say(f"\nWrote {out / 'labels.csv'}.")
+    say(f"Next: dmlp train --method {method}{flag('--purified', out, 'purified')}")
+
+
+def describe_label_scores(scores: "LabelScores") -> None:
+    say(f"Label accuracy: {percent(scores.accuracy_before)} before, {percent(scores.accuracy)} after.", "bold")
+    say(f"On {scores.rows:,} rows that were not trusted: {scores.fixed:,} labels fixed, {scores.broken:,} broken.")
+    say(f"Flags: precision {percent(scores.flag_precision)}, recall {percent(scores.flag_recall)}.")

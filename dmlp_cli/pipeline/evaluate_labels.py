@@ -1,0 +1,66 @@
+"""`dmlp evaluate --purified`: score purified labels against the true ones."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from dmlp_cli.data.classes import Classes
+from dmlp_cli.data.ids import IdIndex
+from dmlp_cli.data.listing import merge_repeats
+from dmlp_cli.data.purified import LABELS, read_purified
+from dmlp_cli.data.tables import read_table
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.pipeline.common import PathLike, check_shared_classes, warn_of_spellings
+from dmlp_cli.progress import Reporter
+from dmlp_cli.settings import TableOptions
+
+
+@dataclass(frozen=True)
+class LabelScores:
+    """Shares are fractions, or None where there is nothing to divide by."""
+
+    rows: int
+    accuracy_before: float | None
+    accuracy: float | None
+    fixed: int
+    broken: int
+    flag_precision: float | None
+    flag_recall: float | None
+
+
+def evaluate_labels(
+    purified: PathLike, labels: PathLike, *, tables: TableOptions = TableOptions(), reporter: Reporter = Reporter()
+) -> LabelScores:
+    """Score the rows that `labels` gives a true label for. Trusted and skipped rows do not count."""
+    result, table = read_purified(Path(purified)), read_table(Path(labels), tables)
+    index = IdIndex(result.ids, result.files, result.images.name if result.images else "")
+    located = index.locate(table)
+    if absent := located.count(None):
+        reporter.warn(f"{absent:,} ids in {table.path} are not in {Path(purified) / LABELS}, and are not scored.")
+    merged = merge_repeats(
+        table, [name if row is None else row for name, row in zip(table.ids, located, strict=True)], reporter
+    )
+    truth = {row: label for row, (_, label) in merged.items() if isinstance(row, int) and label}
+    rows = [row for row in truth if result.actions[row] not in ("trusted", "skipped")]
+    if not rows:
+        raise DmlpError(
+            f"{table.path} has no label for any row that was not trusted. Pass the true labels of other rows."
+        )
+
+    classes = Classes(result.labels + result.given_labels, truth.values())
+    check_shared_classes(classes, result.labels, list(truth.values()), f"The labels in {table.path}")
+    warn_of_spellings(classes, reporter)
+    true, at = classes.codes([truth[row] for row in rows]), torch.tensor(rows)
+    given, flagged = classes.codes(result.given_labels)[at], result.is_label_issue[at]
+    before, after = given == true, classes.codes(result.labels)[at] == true
+    wrong = ~before & (given >= 0)
+
+    def share(hits: Tensor) -> float | None:
+        return float(hits.double().mean()) if len(hits) else None
+
+    fixed, broken = int((after & ~before).sum()), int((before & ~after).sum())
+    return LabelScores(
+        len(rows), share(before), share(after), fixed, broken, share(wrong[flagged]), share(flagged[wrong])
+    )

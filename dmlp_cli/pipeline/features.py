@@ -1,0 +1,180 @@
+"""`dmlp features`: encode images with a frozen encoder."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dmlp_cli import processes
+from dmlp_cli.data import stored, writing
+from dmlp_cli.data.feature_file import describe, open_features, save_features
+from dmlp_cli.data.images import typical_side
+from dmlp_cli.data.listing import Listing, list_images, stat_files
+from dmlp_cli.data.tables import read_table
+from dmlp_cli.encoders import Network, batches_of, decoded_images, load_encoder, record_of
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.hardware import choose_device, fast_dtype
+from dmlp_cli.pipeline.common import PathLike, optional_path, warn_of_problems
+from dmlp_cli.progress import Reporter, Silent
+from dmlp_cli.settings import DEFAULT_ENCODER, TableOptions
+from dmlp_cli.specs import Encoder, EncoderRequest
+
+
+@dataclass(frozen=True)
+class FeaturesResult:
+    out: Path
+    rows: int
+    width: int
+    classes: int
+    encoder: str
+    image_size: int
+    encoded: int
+    """Images that this process encoded in this run. The rest were already done."""
+    skipped: dict[str, str]
+    """The reason for each id whose image is missing or unreadable."""
+
+
+def features(
+    images: PathLike,
+    *,
+    labels: PathLike | None = None,
+    encoder: str = DEFAULT_ENCODER,
+    image_size: int | None = None,
+    out: PathLike = "feats.safetensors",
+    device: str | None = None,
+    overwrite: bool = False,
+    tables: TableOptions = TableOptions(),
+    reporter: Reporter = Reporter(),
+) -> FeaturesResult:
+    """Encode class folders, or a folder and its `labels` table. A run that was cut short resumes."""
+    folder, out, table_path, place = Path(images), Path(out), optional_path(labels), choose_device(device)
+    with processes.joined(place):
+        reporter = Silent() if processes.rank() else reporter
+        earlier = _check_output(out, overwrite, table_path)
+        listing = list_images(folder, read_table(table_path, tables) if table_path else None, reporter)
+        rows = [row for row in range(len(listing)) if row not in listing.problems]
+        files = [(listing.files or listing.ids)[row] for row in rows]
+        loaded, _ = load_encoder(EncoderRequest(str(encoder), image_size, typical_side(folder, files)))
+        record, size = record_of(loaded, str(encoder)), loaded.preprocessing.size
+        batches = batches_of(files, size, place)
+        work = stored.fingerprint(
+            record.fingerprint, files, stat_files(folder, files), len(batches[0]), str(fast_dtype(place))
+        )
+        header = describe(record, folder, stored.fingerprint(work, listing.ids, listing.labels, listing.extra))
+
+        encoded = 0
+        if earlier != stored.stamp("features") | stored.as_json(header):
+            reporter.note(f"Encoding {len(files):,} images with {encoder} at {size} px on {place.type}.")
+            scratch = out.with_name(f".{out.name}.partial")
+            encoded = _encode(loaded, folder, batches, scratch / work, out, place, reporter)
+            processes.wait_for_all()
+            if processes.rank() == 0:
+                with writing.explaining_write_errors(out):
+                    _assemble(scratch / work, batches, rows, listing, loaded.width, out, header)
+                shutil.rmtree(scratch, ignore_errors=True)
+            processes.wait_for_all()
+        else:
+            reporter.note(f"{out} is up to date.")
+
+    listing = open_features(out, None, reporter).listing
+    skipped = warn_of_problems(listing, reporter)
+    classes = len(set(listing.labels) - {""})
+    return FeaturesResult(out, len(listing), loaded.width, classes, record.name, size, encoded, skipped)
+
+
+def _check_output(out: Path, overwrite: bool, table: Path | None) -> stored.Header | None:
+    """The header of the features that `out` holds now, if they may be kept."""
+    if out.suffix != ".safetensors" or out.is_dir():
+        raise DmlpError(f"--out must name a .safetensors file, not {out}.")
+    writing.check_not_input(out, [table])
+    if overwrite or not out.exists():
+        return None
+    with suppress(DmlpError):
+        return stored.check_stamp(stored.read_header(out), "features", out)
+    raise DmlpError(
+        f"{out} is not a features file of this dmlp. Choose another --out, or pass --overwrite to replace it."
+    )
+
+
+@torch.inference_mode()
+def _encode(
+    encoder: Encoder,
+    folder: Path,
+    batches: Sequence[Sequence[str]],
+    parts: Path,
+    out: Path,
+    device: torch.device,
+    reporter: Reporter,
+) -> int:
+    """Encode this process's share of the batches that have no file in `parts` yet."""
+    with writing.explaining_write_errors(out):
+        parts.mkdir(parents=True, exist_ok=True)
+    mine = range(processes.rank(), len(batches), processes.count())
+    todo = [number for number in mine if not _is_whole(_part(parts, number))]
+    total, remaining = (sum(len(batches[number]) for number in numbers) for numbers in (mine, todo))
+    if remaining < total:
+        reporter.note(f"Resuming: {total - remaining:,} images are already encoded.")
+    decoded = decoded_images(folder, [batches[number] for number in todo], encoder.preprocessing, device)
+    network, done = Network(encoder).on(device).eval(), total - remaining
+    # Each process does a like share, so the first one's progress stands for all.
+    everyone = processes.count()
+    with reporter.task("Encoding", total * everyone, "images", done * everyone) as advance:
+        for number, (images, problems) in zip(todo, decoded, strict=True):
+            values = network(images)
+            if values.shape != (len(images), encoder.width):
+                raise DmlpError(
+                    f"The encoder says it is {encoder.width} wide, but gave {tuple(values.shape)}. Its plugin is at fault."
+                )
+            with writing.explaining_write_errors(out):
+                stored.save_tensors(_part(parts, number), {"features": values.half()}, {"problems": problems})
+            done += len(images)
+            advance(done * everyone)
+    return remaining
+
+
+def _assemble(
+    parts: Path,
+    batches: Sequence[Sequence[str]],
+    rows: list[int],
+    listing: Listing,
+    width: int,
+    out: Path,
+    header: stored.Header,
+) -> None:
+    with (parts / "all").open("wb") as file:
+        if hasattr(os, "posix_fallocate"):  # a full disk would otherwise kill the process on a write to the map
+            os.posix_fallocate(file.fileno(), 0, 2 * len(listing) * width)
+    matrix: Tensor = torch.from_numpy(np.memmap(parts / "all", np.float16, "r+", shape=(len(listing), width)))
+    problems, start = dict(listing.problems), 0
+    for number, batch in enumerate(batches):
+        values, at = stored.read_tensors(_part(parts, number))["features"], rows[start : start + len(batch)]
+        failed = {
+            int(position): why for position, why in (stored.read_header(_part(parts, number)) or {})["problems"].items()
+        }
+        failed |= dict.fromkeys(
+            (~values.isfinite().all(1)).nonzero()[:, 0].tolist(), "the encoder gave NaN or too large a number"
+        )
+        values[list(failed)] = 0
+        matrix[at] = values
+        problems |= {at[position]: why for position, why in failed.items()}
+        start += len(batch)
+    if len(problems) == len(listing):
+        raise DmlpError(f"None of the images could be encoded. The first, {listing.ids[0]!r}: {problems[0]}.")
+    complete = replace(listing, problems=dict(sorted(problems.items())))
+    writing.write_file(out, lambda path: save_features(path, matrix, complete, header))
+
+
+def _part(parts: Path, number: int) -> Path:
+    return parts / f"{number}.safetensors"
+
+
+def _is_whole(part: Path) -> bool:
+    with suppress(DmlpError):
+        return stored.read_header(part) is not None
+    return False

@@ -1,0 +1,167 @@
+"""`dmlp purify`: repair the labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from dmlp_cli.data import purified as folder_format
+from dmlp_cli.data import stored, writing
+from dmlp_cli.data.feature_file import FeatureSet
+from dmlp_cli.data.listing import Listing
+from dmlp_cli.data.matrix import Matrix
+from dmlp_cli.data.purified import Purified
+from dmlp_cli.data.records import as_text
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.hardware import choose_device
+from dmlp_cli.pipeline.common import PathLike, images_at_hand, optional_path, path_list
+from dmlp_cli.pipeline.inputs import Job, Verdict, build_job, load_job
+from dmlp_cli.progress import Reporter
+from dmlp_cli.purifier.assessment import Assessment, assess
+from dmlp_cli.purifier.auto import purify_auto
+from dmlp_cli.purifier.decisions import ACTIONS, SKIPPED, Decisions, decide
+from dmlp_cli.purifier.paper import purify_paper
+from dmlp_cli.purifier.problem import UNLABELLED, Posterior
+from dmlp_cli.settings import PaperSettings, TableOptions
+
+Preset = Literal["auto", "paper"]
+CONFUSIONS_KEPT = 2000
+
+
+def purify(
+    features: PathLike = "feats.safetensors",
+    *,
+    val: PathLike | Sequence[PathLike] | None = None,
+    labels: PathLike | None = None,
+    val_features: PathLike | None = None,
+    preset: Preset = "auto",
+    paper: PaperSettings = PaperSettings(),
+    out: PathLike = "purified",
+    images: PathLike | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    overwrite: bool = False,
+    check_order: bool = True,
+    tables: TableOptions = TableOptions(),
+    reporter: Reporter = Reporter(),
+) -> Purified:
+    """Purify the labels of a features file, with the trusted labels in `val`, and write the folder `out`."""
+    out, val, labels, val_features = Path(out), path_list(val), optional_path(labels), optional_path(val_features)
+    writing.check_replaceable(out, folder_format.FILES, overwrite, [Path(features), labels, val_features, *val])
+    job = load_job(Path(features), labels, val, val_features, tables, check_order, reporter)
+    pictures = images_at_hand(job.data, images, reporter)
+    purified, posterior = solve(job, preset, paper, seed, device, reporter)
+    if pictures:
+        purified.summary["inputs"]["images"] = str(pictures[0].resolve())
+        purified = replace(purified, files=pictures[1])
+
+    soft_labels = {
+        "classes": _spread(job.data, posterior.top_classes.int(), UNLABELLED),
+        "probabilities": _spread(job.data, posterior.top_probabilities, 0),
+    }
+    writers = folder_format.writers(purified, soft_labels, {"weight": posterior.weight, "bias": posterior.bias})
+    writing.write_files(out, writers, overwrite)
+    return purified
+
+
+def purify_arrays(
+    features: ArrayLike | Tensor,
+    labels: Sequence[object] | ArrayLike,
+    trusted: dict[int, object] | None = None,
+    *,
+    seed: int = 0,
+    device: str | None = None,
+) -> Purified:
+    """Purify in memory. `trusted` maps randomly drawn row numbers to their verified labels; None means unlabelled."""
+    matrix = Matrix.of_array(features if isinstance(features, Tensor) else np.asarray(features), "features")
+    names = [as_text(label) for label in np.asarray(labels, dtype=object).tolist()]
+    if len(names) != matrix.shape[0]:
+        raise DmlpError(f"features has {matrix.shape[0]:,} rows and labels has {len(names):,}.")
+    verdicts = {int(row): Verdict(as_text(np.asarray(label).item()), True) for row, label in (trusted or {}).items()}
+    if wrong := [row for row, verdict in verdicts.items() if not (0 <= row < len(names) and verdict.label)]:
+        raise DmlpError(f"trusted[{wrong[0]}] must be a label for one of the rows 0 to {len(names) - 1}.")
+    data = FeatureSet(matrix, Listing(list(map(str, range(len(names)))), names), matrix.fingerprint())
+    return solve(build_job(data, verdicts, Reporter()), "auto", PaperSettings(), seed, device, Reporter())[0]
+
+
+def solve(
+    job: Job, preset: Preset, paper: PaperSettings, seed: int, device: str | None, reporter: Reporter
+) -> tuple[Purified, Posterior]:
+    if preset not in ("auto", "paper"):
+        raise DmlpError(f"Unknown preset {preset!r}. Use auto or paper.")
+    if preset == "auto" and paper != PaperSettings():
+        raise DmlpError("Algorithm 1's settings apply only with --preset paper. The default preset chooses its own.")
+    problem, listing, place = job.problem, job.data.listing, choose_device(device)
+    with reporter.task("Purifying", 1) as advance, torch.inference_mode():
+        if preset == "auto":
+            posterior = purify_auto(problem, place, seed, on_progress=advance)
+        else:
+            posterior = purify_paper(problem, paper, place, seed, advance)
+    assessment = assess(problem, posterior.held_out)
+    decisions = decide(problem, posterior, assessment)
+
+    labels, given = (
+        job.classes.spell(_spread(job.data, codes, UNLABELLED)) for codes in (decisions.label, problem.given)
+    )
+    for row in listing.problems:
+        labels[row] = given[row] = listing.labels[row]
+    quality = torch.where(problem.given == UNLABELLED, torch.nan, decisions.label_quality)
+    settings = {"preset": preset, "seed": seed} | (asdict(paper) if preset == "paper" else {})
+    return Purified(
+        ids=listing.ids,
+        labels=labels,
+        given_labels=given,
+        confidence=_spread(job.data, decisions.confidence, torch.nan),
+        label_quality=_spread(job.data, quality, torch.nan),
+        is_label_issue=_spread(job.data, decisions.is_issue, False),
+        actions=list(map(ACTIONS.__getitem__, _spread(job.data, decisions.action, SKIPPED).tolist())),
+        extra=listing.extra,
+        files=listing.files,
+        summary=_summarise(job, decisions, assessment, settings),
+    ), posterior
+
+
+def _spread(data: FeatureSet, values: Tensor, filler: float) -> Tensor:
+    """Values for the usable rows, as values for all the rows."""
+    return values.new_full((len(data.listing), *values.shape[1:]), filler).index_copy_(0, data.usable, values)
+
+
+def _summarise(job: Job, decisions: Decisions, assessment: Assessment, settings: dict[str, Any]) -> dict[str, Any]:
+    data, problem, names = job.data, job.problem, job.classes.names
+    given, label, labelled = problem.given, decisions.label, problem.given != UNLABELLED
+    actions = torch.bincount(_spread(data, decisions.action, SKIPPED), minlength=len(ACTIONS))
+    changed = labelled & (label != given)
+    moves = Counter(zip(given[changed].tolist(), label[changed].tolist(), strict=True))
+    content = stored.fingerprint(data.fingerprint, names, given, problem.trusted.rows, problem.trusted.labels)
+    return stored.stamp("purified") | {
+        "rows": len(data.listing),
+        "actions": dict(zip(ACTIONS, actions.tolist(), strict=True)),
+        "changed": int(changed.sum()),
+        "newly_labelled": int((~labelled).sum()),
+        "label_issues": int(decisions.is_issue.sum()),
+        "noise_rate": round(float(1 - decisions.label_quality[labelled].double().mean().nan_to_num(1)), 6),
+        "remaining_noise_rate": round(float(1 - decisions.confidence.double().mean()), 6),
+        "assessment": asdict(assessment),
+        "classes": names,
+        "rows_before": torch.bincount(given[labelled], minlength=len(names)).tolist(),
+        "rows_after": torch.bincount(label, minlength=len(names)).tolist(),
+        "confusions": [
+            {"given": names[before], "label": names[after], "rows": rows}
+            for (before, after), rows in moves.most_common(CONFUSIONS_KEPT)
+        ],
+        "skipped": {data.listing.ids[row]: reason for row, reason in data.listing.problems.items()},
+        "settings": settings,
+        "inputs": {
+            "fingerprint": content,
+            "features": data.fingerprint,
+            "width": data.matrix.shape[1],
+            "encoder": asdict(data.encoder) if data.encoder else None,
+            "images": str(data.images) if data.images else None,
+        },
+    }

@@ -1,12 +1,13 @@
 """Any timm backbone as an encoder."""
 
 import inspect
+import json
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
-from timm.models import ConvNeXt, EfficientNet, ResNet, VisionTransformer, load_model_config_from_path
+from timm.models import ConvNeXt, EfficientNet, ResNet, VisionTransformer
 from torch import nn
 
 from dmlp_cli.plugin import DmlpError, Encoder, EncoderRequest, Preprocessing, did_you_mean
@@ -38,7 +39,7 @@ def build(request: EncoderRequest) -> Encoder:
     preprocessing = Preprocessing(
         size, tuple(config["mean"]), tuple(config["std"]), crop_share, config["interpolation"]
     )
-    stored = load_model_config_from_path(name.removeprefix(LOCAL))[2] if name.startswith(LOCAL) else {}
+    stored = _stored_arguments(name)
     timm_config = {
         "architecture": config["architecture"],
         "model_args": stored | arguments,
@@ -76,6 +77,12 @@ def _create(name: str, pretrained: bool, **arguments: Any) -> Any:
             f"Cannot get the weights of {name} ({cause}). They download once from huggingface.co, so check the "
             "network, or copy the model's folder here and pass --encoder local-dir:FOLDER."
         ) from error
+
+
+def _stored_arguments(name: str) -> dict[str, Any]:
+    if not name.startswith(LOCAL):
+        return {}
+    return json.loads((Path(name.removeprefix(LOCAL)) / "config.json").read_bytes()).get("model_args", {})
 
 
 def _takes_size(model: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
@@ -14,7 +15,7 @@ from dmlp_cli.errors import DmlpError
 DELIMITERS = ",;\t|"
 LINES_ABOVE_HEADER = 30
 # The usual encodings of spreadsheet exports. Offered all it knows, the detector picks rare ones for short files.
-ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
 FORMULA = re.compile(r"'*(?![+-]\d+\.?\d*(?:[eE][+-]?\d+)?\Z)[=+\-@\t\r]")
 FORMULA_STARTS = frozenset("'=+-@\t\r")
 
@@ -26,7 +27,9 @@ def decode(path: Path, encoding: str | None) -> tuple[str, str]:
             return path.read_bytes().decode(encoding).removeprefix("\ufeff"), encoding
         except (LookupError, UnicodeError) as error:
             raise DmlpError(f"{path} cannot be read as {encoding}: {error}. Check --encoding.") from error
-    match = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1.0).best()
+    matches = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    # The library ranks by likeness to prose, which can put a code page above valid Unicode for a table of names.
+    match = min(matches, key=lambda each: not each.encoding.startswith("utf"), default=None)
     if match is None:
         raise DmlpError(f"{path} is not text in a known encoding. Save it as UTF-8 CSV, or name one with --encoding.")
     return str(match), match.encoding
@@ -34,6 +37,8 @@ def decode(path: Path, encoding: str | None) -> tuple[str, str]:
 
 def parse(text: str, path: Path, rate: Callable[[list[str]], int]) -> tuple[list[str], list[list[str]], list[int]]:
     """Header, columns and each row's line number. The header is the line, and delimiter, that `rate` likes best."""
+    if "\0" in text:
+        raise DmlpError(f"{path} is not plain text. Save it as UTF-8 CSV, or name its encoding with --encoding.")
     lines = io.StringIO(text, newline="")
     top = list(islice(lines, LINES_ABOVE_HEADER))
     splits = [

@@ -45,9 +45,10 @@ class IdIndex:
         for index in [index for index, row in enumerate(rows) if row is None]:
             found = self.matches(table.ids[index])
             if len(found) > 1:
-                first, second = (self.ids[row] for row in found[:2])
+                first, second = (self.ids[row] for row in sorted(found)[:2])
                 raise DmlpError(
-                    f"{table.where(index)}: the id {table.ids[index]!r} could be {first!r} or {second!r}. Write it in full."
+                    f"{table.where(index)}: the id {table.ids[index]!r} could be {first!r} or {second!r}. "
+                    "Write it in full."
                 )
             rows[index] = found[0] if found else None
         return rows

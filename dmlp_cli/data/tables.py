@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dmlp_cli.data import delimited, records
 from dmlp_cli.errors import DmlpError, some_of
+from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import TableOptions
 
 # The first name of each wins when a table has several.
@@ -39,13 +40,16 @@ class Table:
         return f"{self.path}, row {self.row_numbers[index]}"
 
 
-def read_table(path: Path, options: TableOptions = TableOptions()) -> Table:
-    return read_tables([path], options)[0]
+def read_table(path: Path, options: TableOptions = TableOptions(), reporter: Reporter = Reporter()) -> Table:
+    return read_tables([path], options, reporter)[0]
 
 
-def read_tables(paths: Sequence[Path], options: TableOptions) -> list[Table]:
+def read_tables(paths: Sequence[Path], options: TableOptions, reporter: Reporter = Reporter()) -> list[Table]:
     """A column named in `options` is used in each table that has it, and must be in at least one."""
     tables = [_read(path, options) for path in paths]
+    for table in tables:
+        if not options.encoding and table.encoding and not table.encoding.startswith("utf"):
+            reporter.note(f"Reading {table.path} as {table.encoding}. If names look wrong, set --encoding.")
     for position, wanted in enumerate((options.id_column, options.label_column)):
         if wanted and tables and not any(_plain(table.headers[position]) == _plain(wanted) for table in tables):
             names = [*tables[0].headers, *tables[0].extra]

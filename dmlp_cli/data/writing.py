@@ -31,16 +31,16 @@ def explaining_write_errors(target: Path) -> Iterator[None]:
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
     """A scratch folder on the same disk as `folder`, so that moving files out of it is atomic."""
-    is_new = not folder.exists()
+    created = [each for each in (folder, *folder.parents) if not each.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=".dmlp-staging-", dir=folder))
     try:
         yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-        if is_new:
-            with suppress(OSError):
-                folder.rmdir()
+        with suppress(OSError):
+            for each in created:
+                each.rmdir()
 
 
 def write_file(path: Path, writer: Writer) -> None:

@@ -34,7 +34,7 @@ def evaluate_labels(
     purified: PathLike, labels: PathLike, *, tables: TableOptions = TableOptions(), reporter: Reporter = Reporter()
 ) -> LabelScores:
     """Score the rows that `labels` gives a true label for. Trusted and skipped rows do not count."""
-    result, table = read_purified(Path(purified)), read_table(Path(labels), tables)
+    result, table = read_purified(Path(purified)), read_table(Path(labels), tables, reporter)
     index = IdIndex(result.ids, result.files, result.images.name if result.images else "")
     located = index.locate(table)
     if absent := located.count(None):

@@ -57,7 +57,7 @@ def features(
     with processes.joined(place):
         reporter = Silent() if processes.rank() else reporter
         earlier = _check_output(out, overwrite, table_path)
-        listing = list_images(folder, read_table(table_path, tables) if table_path else None, reporter)
+        listing = list_images(folder, read_table(table_path, tables, reporter) if table_path else None, reporter)
         rows = [row for row in range(len(listing)) if row not in listing.problems]
         files = [(listing.files or listing.ids)[row] for row in rows]
         loaded, _ = load_encoder(EncoderRequest(str(encoder), image_size, typical_side(folder, files)))
@@ -129,7 +129,8 @@ def _encode(
             values = network(images)
             if values.shape != (len(images), encoder.width):
                 raise DmlpError(
-                    f"The encoder says it is {encoder.width} wide, but gave {tuple(values.shape)}. Its plugin is at fault."
+                    f"The encoder says it is {encoder.width} wide, but gave {tuple(values.shape)}. "
+                    "Its plugin is at fault."
                 )
             with writing.explaining_write_errors(out):
                 stored.save_tensors(_part(parts, number), {"features": values.half()}, {"problems": problems})
@@ -165,6 +166,7 @@ def _assemble(
         problems |= {at[position]: why for position, why in failed.items()}
         start += len(batch)
     if len(problems) == len(listing):
+        shutil.rmtree(parts.parent, ignore_errors=True)  # nothing here is worth resuming
         raise DmlpError(f"None of the images could be encoded. The first, {listing.ids[0]!r}: {problems[0]}.")
     complete = replace(listing, problems=dict(sorted(problems.items())))
     writing.write_file(out, lambda path: save_features(path, matrix, complete, header))

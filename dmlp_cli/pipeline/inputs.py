@@ -43,10 +43,7 @@ def load_job(
 ) -> Job:
     if not features.exists():
         raise DmlpError(f"There is no file {features}. Run dmlp features first, or name the file with --features.")
-    tables = read_tables([*val, *([labels] if labels else [])], options)
-    for table in tables:
-        if not options.encoding and (table.encoding or "utf").startswith(("cp", "gb")):
-            reporter.note(f"Reading {table.path} as {table.encoding}. If names look wrong, set --encoding.")
+    tables = read_tables([*val, *([labels] if labels else [])], options, reporter)
     data = open_features(features, tables.pop() if labels else None, reporter)
     outside, outside_verdicts = _open_outside(val_features, tables, reporter) if val_features else (None, {})
     if outside:

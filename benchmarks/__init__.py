@@ -1,0 +1,1 @@
+"""Each script runs as `python -m benchmarks.NAME` and prints a Markdown table and the hardware."""

@@ -5,19 +5,27 @@ from typing import TYPE_CHECKING, Any
 
 from dmlp_cli.errors import DmlpError as DmlpError
 from dmlp_cli.progress import Reporter as Reporter
+from dmlp_cli.settings import Optimisation as Optimisation
 from dmlp_cli.settings import PaperSettings as PaperSettings
 from dmlp_cli.settings import TableOptions as TableOptions
 
 if TYPE_CHECKING:
+    from dmlp_cli.models import load_model as load_model
     from dmlp_cli.pipeline.evaluate_labels import evaluate_labels as evaluate_labels
+    from dmlp_cli.pipeline.evaluate_model import evaluate_model as evaluate_model
     from dmlp_cli.pipeline.features import features as features
+    from dmlp_cli.pipeline.predict import predict as predict
     from dmlp_cli.pipeline.purify import purify as purify
     from dmlp_cli.pipeline.purify import purify_arrays as purify_arrays
+    from dmlp_cli.pipeline.train import train as train
 
-_MODULE_OF = {"purify_arrays": "purify"} | {name: name for name in ("evaluate_labels", "features", "purify")}
+_COMMANDS = ("evaluate_labels", "evaluate_model", "features", "predict", "purify", "train")
+_MODULE_OF = {"load_model": "models", "purify_arrays": "pipeline.purify"} | {
+    name: f"pipeline.{name}" for name in _COMMANDS
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"dmlp_cli.pipeline.{_MODULE_OF[name]}"), name)
+    return getattr(import_module(f"dmlp_cli.{_MODULE_OF[name]}"), name)

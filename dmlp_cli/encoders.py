@@ -76,8 +76,12 @@ def load_weights(module: nn.Module, weights: dict[str, Tensor], source: Path) ->
         raise DmlpError(f"The weights in {source} do not fit the network at this image size: {detail}") from error
 
 
+def batch_size_for(size: int, device: torch.device) -> int:
+    return min(512, max(4, BATCH_PIXELS[device.type] // size**2))
+
+
 def batches_of(files: Sequence[str], size: int, device: torch.device) -> list[Sequence[str]]:
-    count = min(512, max(4, BATCH_PIXELS[device.type] // size**2))
+    count = batch_size_for(size, device)
     return [files[start : start + count] for start in range(0, len(files), count)]
 
 

@@ -47,8 +47,8 @@ class MethodSpec(Spec):
 
     options: type = NoOptions
     """A dataclass whose fields are made by `option`."""
-    from_purifier: bool = False
-    """Whether the target only turns the purifier's classifier into a model's head, with no training."""
+    on_features: bool = False
+    """If so, the target is instead a function from the options and a `FeatureTask` to a linear head."""
 
 
 @dataclass(frozen=True)

@@ -103,14 +103,3 @@ def demo(
         describe_label_scores(result.scores)
 
     finish(vars(result.scores) | {"out": out}, json, describe)
-
-
-def evaluate(
-    purified: flags.PurifiedFolder,
-    labels: Annotated[Path, Option(help="The true labels.")],
-    json: flags.Json = False,
-    tables: TableOptions = TableOptions(),
-) -> None:
-    """Score purified labels against the true ones."""
-    scores = api.evaluate_labels(purified, labels, tables=tables, reporter=TerminalReporter())
-    finish(scores, json, lambda: describe_label_scores(scores))

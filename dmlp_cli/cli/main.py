@@ -1,26 +1,33 @@
 """The `dmlp` program: its commands, and how failures reach the user."""
 
 import gc
+import os
 import sys
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from dmlp_cli.cli import label_commands, plugin_commands
+from dmlp_cli.cli import label_commands, model_commands, plugin_commands
 from dmlp_cli.cli.flags import with_option_groups
+from dmlp_cli.cli.method_flags import command_class
 from dmlp_cli.cli.terminal import say
 from dmlp_cli.errors import DmlpError
+
+METHOD_KINDS = {"train": "method", "pretrain": "pretrainer"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     label_commands.features,
     label_commands.purify,
-    label_commands.evaluate,
+    model_commands.train,
+    model_commands.evaluate,
+    model_commands.predict,
     plugin_commands.plugins,
     label_commands.demo,
 ):
-    app.command()(with_option_groups(command))
+    kind = METHOD_KINDS.get(command.__name__)
+    app.command(cls=command_class(kind) if kind else None)(with_option_groups(command))
 
 
 def _show_version(wanted: bool) -> None:
@@ -39,6 +46,8 @@ def _root(
 def main() -> None:
     # Importing torch and reading tables make millions of lasting objects, which collections only rescan.
     gc.set_threshold(200_000)
+    # OpenMP threads spin for milliseconds as they wait, which slows a job tenfold or more on a shared machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     try:
         app(prog_name="dmlp")
     except Exception as error:

@@ -1,4 +1,4 @@
-"""What a person reads when labels have been purified or scored."""
+"""What a person reads when labels have been purified, or labels or a model scored."""
 
 import shlex
 from pathlib import Path
@@ -8,8 +8,11 @@ from dmlp_cli.cli.terminal import percent, say, show_table
 
 if TYPE_CHECKING:
     from dmlp_cli.pipeline.evaluate_labels import LabelScores
+    from dmlp_cli.pipeline.evaluate_model import ModelScores
 
 CONFUSIONS_SHOWN = 5
+CLASSES_SHOWN = 20
+WIDEST_MATRIX = 12
 
 
 def flag(name: str, path: Path, default: str) -> str:
@@ -44,3 +47,29 @@ def describe_label_scores(scores: "LabelScores") -> None:
     say(f"Label accuracy: {percent(scores.accuracy_before)} before, {percent(scores.accuracy)} after.", "bold")
     say(f"On {scores.rows:,} rows that were not trusted: {scores.fixed:,} labels fixed, {scores.broken:,} broken.")
     say(f"Flags: precision {percent(scores.flag_precision)}, recall {percent(scores.flag_recall)}.")
+
+
+def describe_model_scores(scores: "ModelScores") -> None:
+    say(f"Accuracy: {percent(scores.accuracy)} on {scores.rows:,} rows.", "bold")
+    say(f"Balanced accuracy: {percent(scores.balanced_accuracy)}. Top-5: {percent(scores.top5_accuracy)}.\n")
+    classes = list(scores.per_class.items())
+    if len(classes) > CLASSES_SHOWN:
+        say(f"The {CLASSES_SHOWN} classes with the lowest recall (--json has them all):")
+        classes = sorted(classes, key=lambda item: 2 if item[1].recall is None else item[1].recall)[:CLASSES_SHOWN]
+    rows = ((name, each.rows, *map(percent, (each.precision, each.recall, each.f1))) for name, each in classes)
+    show_table(("class", "rows", "precision", "recall", "F1"), rows)
+
+    names, confusion = list(scores.per_class), scores.confusion
+    if len(names) <= WIDEST_MATRIX:
+        say("\nConfusion matrix, with a row for each true class and a column for each predicted one:")
+        cells = (
+            (number, name, *(confusion.get(name, {}).get(other, 0) for other in names))
+            for number, name in enumerate(names, 1)
+        )
+        show_table(("", "", *map(str, range(1, len(names) + 1))), cells)
+    else:
+        say("\nCommonest mistakes (--json has the whole confusion matrix):")
+        mistakes = [
+            (true, guess, count) for true, row in confusion.items() for guess, count in row.items() if guess != true
+        ]
+        show_table(("true", "predicted", "rows"), sorted(mistakes, key=lambda mistake: -mistake[2])[:CLASSES_SHOWN])

@@ -4,6 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+from torch import Tensor
+
 from dmlp_cli.data.classes import Classes
 from dmlp_cli.data.feature_file import FeatureSet
 from dmlp_cli.data.ids import IdIndex
@@ -58,7 +61,7 @@ def locate_images(listing: Listing, recorded: Path | None, override: PathLike | 
     known = [file for file in files if file]
     if not any((folder / file).is_file() for file in known[:: max(1, len(known) // 64)]):
         raise DmlpError(
-            f"The images, such as {listing.ids[0]!r}, are not in {folder}. Pass the folder they are in now with --images."
+            f"The images, such as {listing.ids[0]!r}, are not in {folder}. Pass their folder with --images."
         )
     return folder, files
 
@@ -83,3 +86,13 @@ def check_shared_classes(classes: Classes, ours: Sequence[str], theirs: Sequence
             f"{subject} ({some_of(second)}) share no class with the data ({some_of(first)}). "
             "Use the same class names in both, and check --label-column."
         )
+
+
+def codes_among(known: list[str], labels: Sequence[str], subject: str, reporter: Reporter) -> tuple[Tensor, list[str]]:
+    """Labels as numbers into `known`, matched by name, and `known` followed by any other names. Blanks are -1."""
+    classes = Classes(known, labels)
+    check_shared_classes(classes, known, labels, subject)
+    warn_of_spellings(classes, reporter)
+    names = known + sorted(set(classes.names) - set(known))
+    number = {name: index for index, name in enumerate(names)}
+    return torch.tensor([*(number[name] for name in classes.names), -1])[classes.codes(labels)], names

@@ -160,6 +160,8 @@ def _summarise(job: Job, decisions: Decisions, assessment: Assessment, settings:
         "inputs": {
             "fingerprint": content,
             "features": data.fingerprint,
+            "features_file": str(Path(data.matrix.name).resolve()),
+            "ids": stored.fingerprint(data.listing.ids),
             "width": data.matrix.shape[1],
             "encoder": asdict(data.encoder) if data.encoder else None,
             "images": str(data.images) if data.images else None,

@@ -1,0 +1,1 @@
+"""The one training loop. Noisy-label methods and pretrainers both run in it."""

@@ -1,0 +1,50 @@
+"""All the state of a run between two epochs, in one safetensors file."""
+
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from dmlp_cli.data import stored, writing
+from dmlp_cli.training.learner import Learner
+from dmlp_cli.training.run import Method
+
+CHECKPOINT = "checkpoint.safetensors"
+History = list[dict[str, Any]]
+
+
+def save(path: Path, method: Method, history: History, fingerprint: str) -> None:
+    tensors = {f"method/{name}": tensor for name, tensor in method.state.items()}
+    for number, predictor in enumerate(method.run.networks):
+        tensors |= {f"network{number}/{name}": tensor for name, tensor in predictor.network.state_dict().items()}
+        if isinstance(predictor, Learner):
+            for index, state in predictor.optimizer.state_dict()["state"].items():
+                tensors |= {f"optimizer{number}/{index}/{name}": tensor for name, tensor in state.items()}
+    header = stored.stamp("checkpoint") | {"fingerprint": fingerprint, "history": history}
+    writing.write_file(path, lambda staged: stored.save_tensors(staged, tensors, header))
+
+
+def read_header(path: Path) -> stored.Header:
+    return stored.check_stamp(stored.read_header(path), "checkpoint", path)
+
+
+def restore(path: Path, method: Method) -> History:
+    tensors = stored.read_tensors(path)
+
+    def under(prefix: str) -> dict[str, Tensor]:
+        return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+    method.state |= {name: tensor.to(method.run.device, copy=True) for name, tensor in under("method/").items()}
+    for number, predictor in enumerate(method.run.networks):
+        predictor.network.load_state_dict(under(f"network{number}/"))
+        if isinstance(predictor, Learner):
+            optimizer = predictor.optimizer
+            parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+            states: dict[int, dict[str, Tensor]] = {}
+            for key, tensor in under(f"optimizer{number}/").items():
+                index, name = key.split("/")
+                # Files hold tensors contiguous, and a fused optimizer needs them laid out like their parameters.
+                laid_out = parameters[int(index)].detach().clone().copy_(tensor) if tensor.ndim else tensor.clone()
+                states.setdefault(int(index), {})[name] = laid_out
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": states})
+    return read_header(path)["history"]

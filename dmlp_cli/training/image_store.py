@@ -1,0 +1,86 @@
+"""The training images: decoded once and kept as uint8 if they fit, or else decoded as they are needed."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from dmlp_cli import processes
+from dmlp_cli.data.loading import as_unit_floats, decode_batch, decode_batches
+from dmlp_cli.encoders import batch_size_for, batches_of
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.hardware import cores, free_memory
+from dmlp_cli.progress import Reporter
+from dmlp_cli.specs import Preprocessing
+
+# The network needs most of a GPU's memory, and little of the host's.
+SHARE_OF_GPU, SHARE_OF_HOST = 0.3, 0.6
+
+
+@dataclass(frozen=True)
+class ImageStore:
+    folder: Path
+    files: list[str]
+    preprocessing: Preprocessing
+    device: torch.device
+    pixels: Tensor | None
+    problems: dict[int, str]
+    """Why an image is unreadable, by row. Its pixels are blank."""
+
+    @classmethod
+    def load(
+        cls, folder: Path, files: list[str], preprocessing: Preprocessing, device: torch.device, reporter: Reporter
+    ) -> "ImageStore":
+        """Reads every image, even if none is kept, so that the unreadable ones are known before training."""
+        shape = (len(files), preprocessing.size, preprocessing.size, 3)
+        place = _place_for(shape[0] * shape[1] * shape[2] * 3, device)
+        pixels = None if place is None else torch.empty(shape, dtype=torch.uint8, device=place)
+        problems: dict[int, str] = {}
+        start = 0
+        with reporter.task("Reading images", len(files), "images") as advance:
+            for batch, failed in decode_batches(
+                folder, batches_of(files, preprocessing.size, device), preprocessing, device
+            ):
+                if pixels is not None:
+                    pixels[start : start + len(batch)] = batch
+                problems |= {start + position: reason for position, reason in failed.items()}
+                start += len(batch)
+                advance(start)
+        if len(problems) == len(files):
+            raise DmlpError(f"None of the images in {folder} can be read. The first, {files[0]!r}: {problems[0]}.")
+        return cls(folder, files, preprocessing, device, pixels, problems)
+
+    def readable(self) -> Tensor:
+        mask = torch.ones(len(self.files), dtype=torch.bool)
+        mask[list(self.problems)] = False
+        return mask.nonzero()[:, 0]
+
+    @torch.no_grad()
+    def outputs(self, network: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        """A network's outputs for unaugmented rows, on the CPU."""
+        parts = rows.split(batch_size_for(self.preprocessing.size, self.device))
+        return torch.cat([network(self[part]) for part in parts]).float().cpu()
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        """(rows, 3, size, size) from 0 to 1, on the device."""
+        if self.pixels is not None:
+            return as_unit_floats(self.pixels.index_select(0, rows.to(self.pixels.device)), self.device)
+        parts = [[self.files[row] for row in part.tolist()] for part in rows.cpu().chunk(cores())]
+        with ThreadPoolExecutor(len(parts)) as pool:
+            decoded = list(pool.map(lambda files: decode_batch(self.folder, files, self.preprocessing), parts))
+        for files, (_, problems) in zip(parts, decoded, strict=True):
+            for position, reason in problems.items():
+                raise DmlpError(
+                    f"{self.folder / files[position]} became unreadable ({reason}). Restore it and run again to resume."
+                )
+        return as_unit_floats(torch.cat([part.pixels for part in decoded]), self.device)
+
+
+def _place_for(size: int, device: torch.device) -> torch.device | None:
+    host = torch.device("cpu")
+    if device != host and size < SHARE_OF_GPU * free_memory(device):
+        return device
+    return host if size * processes.count() < SHARE_OF_HOST * free_memory(host) else None

@@ -1,0 +1,83 @@
+"""A network as a method uses it. Precision, CUDA graphs, the schedule and other processes are handled here."""
+
+from collections.abc import Callable
+from copy import deepcopy
+
+import torch
+from torch import Tensor
+
+from dmlp_cli import processes
+from dmlp_cli.encoders import Network
+from dmlp_cli.training.graphs import Replay, worth_replaying
+
+
+class Predictor:
+    def __init__(self, network: Network, static: bool) -> None:
+        self.network, self._static = network, static
+        self._replays: dict[tuple[object, ...], Replay] = {}
+
+    @torch.no_grad()
+    def predict(self, images: Tensor) -> Tensor:
+        """Outputs in evaluation mode, without gradients. No image's output depends on the others."""
+        return self._forward(images, training=False)
+
+    def _forward(self, images: Tensor, training: bool, replay: bool = True) -> Tensor:
+        def network() -> Network:
+            return self.network if self.network.training == training else self.network.train(training)
+
+        if not (replay and self._static and worth_replaying(images)):
+            return network()(images)
+        key = (images.shape, training, torch.is_grad_enabled())
+        if key not in self._replays:
+            self._replays[key] = Replay(network(), images)
+        return self._replays[key](images)
+
+
+class Learner(Predictor):
+    """Call it for outputs in training mode, then `update` it with a loss."""
+
+    def __init__(
+        self, network: Network, static: bool, optimizer: torch.optim.Optimizer, rate_factor: Callable[[], float]
+    ) -> None:
+        super().__init__(network, static)
+        self.optimizer, self._rate_factor = optimizer, rate_factor
+        self.parameters = list(network.parameters())
+        self._awaits_step = False
+
+    def __call__(self, images: Tensor) -> Tensor:
+        # A graph holds the activations of one pass, so further passes before the step run without it.
+        outputs = self._forward(images, training=True, replay=not (self._awaits_step and torch.is_grad_enabled()))
+        self._awaits_step |= torch.is_grad_enabled()
+        return outputs
+
+    def backward(self, loss: Tensor) -> None:
+        """Leaves in each parameter's `grad` the mean gradient over all processes."""
+        loss.backward()
+        processes.average(parameter.grad for parameter in self.parameters if parameter.grad is not None)
+
+    def step(self) -> None:
+        factor = self._rate_factor()
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["peak"] * factor
+        self.optimizer.step()
+        for parameter in self.parameters:
+            parameter.grad = None
+        self._awaits_step = False
+
+    def update(self, loss: Tensor) -> None:
+        self.backward(loss)
+        self.step()
+
+
+class Follower(Predictor):
+    """A moving average of a learner's weights and batch-norm statistics."""
+
+    def __init__(self, leader: Learner) -> None:
+        super().__init__(deepcopy(leader.network).requires_grad_(False), leader._static)
+        self._own, self._leading = (
+            [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+            for network in (self.network, leader.network)
+        )
+
+    def follow(self, momentum: float) -> None:
+        torch._foreach_lerp_(self._own, self._leading, 1 - momentum)

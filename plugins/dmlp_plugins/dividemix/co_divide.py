@@ -1,0 +1,33 @@
+"""Split the rows into clean and noisy by their losses."""
+
+import warnings
+
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+from torch import Tensor
+
+ROWS_TO_FIT = 1 << 14
+
+
+def clean_probability(losses: Tensor) -> Tensor:
+    """Each row's posterior for the lower of two Gaussians fitted to the losses. Equal losses are all clean."""
+    spread = losses.max() - losses.min()
+    if not spread > 0:
+        return torch.ones_like(losses)
+    scaled = ((losses - losses.min()) / spread).double().cpu()[:, None]
+    # Evenly spaced order statistics stand for all the rows, and hold both ends.
+    ranks = torch.linspace(0, len(scaled) - 1, min(len(scaled), ROWS_TO_FIT), dtype=torch.float64).round().long()
+    mixture = GaussianMixture(2, max_iter=10, tol=1e-2, reg_covar=5e-4, random_state=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        mixture.fit(scaled.sort(0).values[ranks].numpy())
+    return torch.from_numpy(mixture.predict_proba(scaled.numpy())[:, mixture.means_.argmin()]).to(losses)
+
+
+def split(probability: Tensor, threshold: float) -> tuple[Tensor, Tensor]:
+    """The clean rows and the noisy ones. If none is clean enough, the cleaner half stands in."""
+    clean = probability > threshold
+    if not clean.any():
+        clean = probability >= probability.median()
+    return clean.nonzero()[:, 0], (~clean).nonzero()[:, 0]

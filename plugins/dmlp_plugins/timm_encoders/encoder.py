@@ -7,7 +7,7 @@ from typing import Any
 
 import timm
 import torch
-from timm.models import ConvNeXt, EfficientNet, ResNet, VisionTransformer
+from timm.models import ConvNeXt, EfficientNet, ResNet, VisionTransformer, load_model_config_from_hf, parse_model_name
 from torch import nn
 
 from dmlp_cli.plugin import DmlpError, Encoder, EncoderRequest, Preprocessing, did_you_mean
@@ -80,9 +80,14 @@ def _create(name: str, pretrained: bool, **arguments: Any) -> Any:
 
 
 def _stored_arguments(name: str) -> dict[str, Any]:
-    if not name.startswith(LOCAL):
-        return {}
-    return json.loads((Path(name.removeprefix(LOCAL)) / "config.json").read_bytes()).get("model_args", {})
+    """What a model's own config changes in its architecture. Its head is replaced, so that does not count."""
+    source, place = parse_model_name(name)
+    stored = {}
+    if source == "local-dir":
+        stored = json.loads((Path(place) / "config.json").read_bytes()).get("model_args", {})
+    elif source == "hf-hub":
+        stored = load_model_config_from_hf(place)[2]
+    return {key: value for key, value in stored.items() if key != "num_classes"}
 
 
 def _takes_size(model: Any) -> bool:

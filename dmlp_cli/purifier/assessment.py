@@ -64,7 +64,7 @@ def assess(problem: Problem, held_out: Tensor | None) -> Assessment:
     before = Estimate.of(was_right)
     if _chance_of_at_least(broken, fixed + broken) < HARM_LEVEL:
         return Assessment("harmful", f"The given labels were left alone: {counts}.", rows, before, before)
-    if _differ(given, problem.given, problem.classes):
+    if spread_differs(given, problem.given, problem.classes):
         return _unverified(
             f"{counts}, but their given labels are not spread like the data set's, so they are no fair sample"
         )
@@ -86,7 +86,7 @@ def _chance_of_at_least(heads: int, tosses: int) -> float:
     return float((ways - tosses * math.log(2)).exp().sum())
 
 
-def _differ(sample: Tensor, population: Tensor, classes: int) -> bool:
+def spread_differs(sample: Tensor, population: Tensor, classes: int) -> bool:
     """Whether a chi-squared test is sure that the sample's labels were not drawn from the population's."""
     seen, sizes = (
         torch.bincount(labels - UNLABELLED, minlength=classes + 1).double() for labels in (sample, population)

@@ -8,12 +8,15 @@ LINE_SEARCH = (1.0, 0.5, 0.2, 0.05)
 GOOD_ENOUGH = 0.05
 
 
-def fit_blend(evidence: Tensor, truth: Tensor, default: Tensor, precision: Tensor, start: Tensor) -> Tensor:
+def fit_blend(
+    evidence: Tensor, truth: Tensor, importance: Tensor, default: Tensor, precision: Tensor, start: Tensor
+) -> Tensor:
     """Weights w >= 0 that minimise the cross-entropy of sum_s w[s] * evidence[s].
 
     Args:
         evidence: (sources, classes, rows), log-scores.
         truth: (rows,), class numbers.
+        importance: (rows,), each row's weight in the loss.
         default: (sources,), the mean of a Gaussian prior on the weights. It decides when rows are few.
         precision: (sources,), of that prior.
         start: (sources,), a first guess.
@@ -28,14 +31,16 @@ def fit_blend(evidence: Tensor, truth: Tensor, default: Tensor, precision: Tenso
         return (weights @ flat).view_as(margins[0])
 
     def loss_at(weights: Tensor) -> float:
-        return float(logits_at(weights).logsumexp(0).sum() + (precision * (weights - default).square()).sum() / 2)
+        return float(
+            logits_at(weights).logsumexp(0) @ importance + (precision * (weights - default).square()).sum() / 2
+        )
 
     weights, loss = start, loss_at(start)
     for _ in range(NEWTON_STEPS):
         weighted = margins * logits_at(weights).softmax(0)
         means = weighted.sum(1)
-        slope = means.sum(1) + precision * (weights - default)
-        curvature = weighted.flatten(1) @ flat.T - means @ means.T
+        slope = means @ importance + precision * (weights - default)
+        curvature = weighted.mul_(importance).flatten(1) @ flat.T - (means * importance) @ means.T
         free = (weights > 0) | (slope < 0)
         # The added diagonal keeps the matrix invertible when two sources agree exactly.
         damping = precision + 1e-5 * curvature.diagonal().abs()

@@ -14,6 +14,7 @@ from torch.nn.functional import one_hot
 
 from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.purifier import eac, ipc, noise
+from dmlp_cli.purifier.assessment import spread_differs
 from dmlp_cli.purifier.beliefs import Ballots, Beliefs
 from dmlp_cli.purifier.blend import fit_blend
 from dmlp_cli.purifier.problem import UNLABELLED, Problem, chunks
@@ -72,6 +73,9 @@ class Chains:
         self.truth, self.fold = trusted.labels.to(device), _deal(trusted.labels, generator).to(device)
         self.sees = self.fold != torch.arange(CHAINS, device=device)[:, None]
         self.sees_fairly = self.sees & trusted.fair.to(device)
+        # Trusted rows picked class by class, or brought from outside, say nothing about the classes' shares.
+        drawn = problem.trusted_given[trusted.fair]
+        self.representative = len(drawn) > 0 and not spread_differs(drawn, problem.given, problem.classes)
         self.trusted_features = eac.with_bias_column(whitening(trusted.features, self.dtype))
         # Whitened features have the identity as their Gram matrix.
         inverse = ipc.ridge_inverse(torch.eye(len(self.penalty), device=device), IPC_PENALTY * self.penalty)
@@ -82,7 +86,7 @@ class Chains:
         verified = Beliefs(self.truth.expand(CHAINS, 1, -1), self.sees_fairly[:, None].float(), problem.classes)
         self.log_noise = noise.log_transition(verified.counts_by_given(problem.trusted_given.to(device)))
         # Left to itself, EM settles on "every label is right". It takes trusted rows to hold it elsewhere.
-        self.can_run_em = int((problem.trusted_given != UNLABELLED).sum()) >= FEWEST_ROWS_FOR_EM
+        self.can_run_em = len(trusted) >= FEWEST_ROWS_FOR_EM
 
     def start_on(self, shard: Shard) -> None:
         self.shard = shard
@@ -122,7 +126,8 @@ class Chains:
         """
         recipe, direction = self.recipe, torch.zeros_like(self.classifier)
         if len(self.truth):
-            direction = self._ipc_direction() if recipe.ipc else direction
+            importance = self._importance()
+            direction = self._ipc_direction(importance) if recipe.ipc else direction
             rows = torch.arange(len(self.truth), device=self.device)[: max(256, BLEND_CELLS // self.class_count)]
             fold, at = self.fold[rows], self.shard.trusted_at[rows]
             sources = [eac.scores(w, self.trusted_features[rows])[fold, :, rows] for w in (self.classifier, direction)]
@@ -133,17 +138,33 @@ class Chains:
             for chain, start in enumerate(self.blend):
                 others = fold != chain
                 self.blend[chain] = fit_blend(
-                    evidence[..., others], self.truth[rows][others], default, precision, start
+                    evidence[..., others],
+                    self.truth[rows][others],
+                    importance[chain, rows][others],
+                    default,
+                    precision,
+                    start,
                 )
         self.labeller = self.blend[:, :1, None] * self.classifier + self.blend[:, 1:2, None] * direction
 
-    def _ipc_direction(self) -> Tensor:
+    def _importance(self) -> Tensor:
+        """(chains, trusted): weights that give the trusted rows the data set's mix of classes. 0 where unseen."""
+        seen = self.sees.float()
+        if self.representative:
+            return seen
+        weights = (
+            seen * ((self.beliefs.totals() + 1) / torch.bincount(self.truth, minlength=self.class_count))[:, self.truth]
+        )
+        # Unequal weights hold less evidence, so they add up to the effective number of rows.
+        return weights * weights.sum(1, keepdim=True) / weights.square().sum(1, keepdim=True).clamp(min=1e-30)
+
+    def _ipc_direction(self, importance: Tensor) -> Tensor:
         rows = min(len(self.shard), max(IPC_ROWS, IPC_ROWS_PER_CLASS * self.class_count))
         moments = torch.zeros_like(self.classifier)
         for part in chunks(rows, CHAINS * self.class_count, self.device):
             moments += self.beliefs.dense(part).to(self.dtype) @ self.shard.features(part, self.dtype)
         truth = one_hot(self.truth, self.class_count).T.float()
-        share = (self.sees / self.sees.sum(1, keepdim=True).clamp(min=1))[:, None]
+        share = (importance / importance.sum(1, keepdim=True).clamp(min=1))[:, None]
         # The factor puts good steps near 1 whatever the number of classes.
         return ipc.label_direction(moments / rows, self.solved, truth, share).float() * -(self.class_count**0.5)
 
@@ -168,7 +189,7 @@ class Chains:
             top = logits.topk(shape[1], dim=2)
             scores[..., part], classes[..., part] = top.values.permute(1, 2, 0), top.indices.permute(1, 2, 0)
         beliefs = Beliefs(classes, scores.softmax(1), self.class_count)
-        if self.recipe.balance and int(self.sees_fairly.sum(1).min()) >= FEWEST_ROWS_FOR_SHARES:
+        if self.recipe.balance and self.representative and int(self.sees_fairly.sum(1).min()) >= FEWEST_ROWS_FOR_SHARES:
             beliefs, offsets = beliefs.balanced(self._class_shares(beliefs) * len(self.shard))
             self.labeller[..., -1] += offsets
         self._adopt(beliefs)

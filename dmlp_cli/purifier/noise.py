@@ -7,6 +7,7 @@ CONCENTRATIONS = (1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4)
 CLASSES_TO_CHOOSE_ON = 128
 # With no evidence, most of each class is taken to be right.
 ASSUMED_RIGHT = 0.8
+ROWS_TO_MISS_A_CLASS = 3
 
 
 def log_transition(counts: Tensor) -> Tensor:
@@ -56,5 +57,7 @@ def class_shares(believed: Tensor, given_shares: Tensor, residuals: Tensor) -> T
     fitted = basis @ (torch.linalg.pinv(normal, hermitian=True) @ (basis.T @ (precision * corrected)))
     misfit = (precision * (corrected - fitted).square()).sum().clamp(min=1e-9)
     kept = (1 - (class_count - 2) / misfit).clamp(min=0)
-    shares = torch.lerp(fitted, corrected, kept).clamp(believed / 2, believed * 2)
+    # A class too rare to be expected among the held-out rows must not shrink for being absent from them.
+    visible = (believed * rows / ROWS_TO_MISS_A_CLASS).clamp(max=1)
+    shares = torch.lerp(fitted, corrected, kept).clamp(believed * (1 - visible / 2), believed * 2)
     return (shares / shares.sum()).float()

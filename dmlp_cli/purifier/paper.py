@@ -13,6 +13,12 @@ from dmlp_cli.purifier.problem import OnProgress, Posterior, Problem, chunks, su
 from dmlp_cli.settings import PaperSettings
 
 
+def unit_length(rows: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Each row is first divided by its largest value, so that its length neither overflows nor vanishes."""
+    rows = rows.to(device, torch.promote_types(rows.dtype, dtype))
+    return normalize(rows / rows.abs().amax(1, keepdim=True).clamp(min=torch.finfo(rows.dtype).tiny)).to(dtype)
+
+
 class Adam:
     """torch.optim would cost a second to import, and more for each step than the step's own arithmetic."""
 
@@ -36,10 +42,11 @@ class Batch:
     def __init__(
         self, problem: Problem, rows: Tensor, trusted: Tensor, settings: PaperSettings, dtype: torch.dtype
     ) -> None:
-        unit = normalize(problem.features[rows].to(trusted))
+        unit = unit_length(problem.features[rows], trusted.device, trusted.dtype)
         self.rows, self.settings = rows, settings
         self.features = eac.with_bias_column(unit).to(dtype)
-        inverse = ipc.ridge_inverse(unit.T @ unit, settings.ridge)
+        # A penalty below the Gram matrix's rounding error would leave it singular.
+        inverse = ipc.ridge_inverse(unit.T @ unit, max(settings.ridge, torch.finfo(unit.dtype).eps * len(unit)))
         # The ridge regression has no bias, so the bias column meets zeros here.
         self.solved = torch.nn.functional.pad(trusted.double() @ inverse, (0, 1)).to(dtype)
         given = problem.given[rows].to(trusted.device)
@@ -83,7 +90,7 @@ class Algorithm1:
         if not len(problem.trusted):
             raise DmlpError("--preset paper needs trusted labels. Pass them with --val, or use the default preset.")
         dtype = dtype or fast_dtype(device)
-        trusted = normalize(problem.trusted.features.to(device, torch.promote_types(dtype, torch.float32)))
+        trusted = unit_length(problem.trusted.features, device, torch.promote_types(dtype, torch.float32))
         rows = problem.untrusted.nonzero()[:, 0]
         rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(seed))]
         self.settings = settings
@@ -125,7 +132,8 @@ def purify_paper(
     rows = len(problem.given)
     top_classes, top_probabilities, of_given = summarise(algorithm.soft_labels(rows), problem.given.to(device))
     # The classifier saw unit-length rows. Dividing by the usual length makes it linear in the raw ones.
-    length = problem.features[next(chunks(rows, problem.features.shape[1], device))].float().norm(dim=1).median()
+    length = problem.features[next(chunks(rows, problem.features.shape[1], device))].double().norm(dim=1).median()
     weights = algorithm.classifier.values.cpu()
     stray = torch.zeros(rows, dtype=torch.bool)
-    return Posterior(top_classes, top_probabilities, of_given, stray, weights[:, :-1] / length, weights[:, -1], None)
+    weight, bias = weights[:, :-1] / (float(length) or 1.0), weights[:, -1]
+    return Posterior(top_classes, top_probabilities, of_given, stray, weight, bias, None)

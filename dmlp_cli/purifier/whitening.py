@@ -10,6 +10,8 @@ MAX_WIDTH = 1024
 WEAKEST_DIRECTION = 1e-4
 # Rows further than this many median distances from the centre are pulled in to it.
 FURTHEST_ROW = 4.0
+# The length of a row of larger values would overflow float32.
+LARGEST = 1e15
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Whitening:
         floor = 0.5 * spread[varies].median() if varies.any() else 1.0
         scale = torch.where(varies, 1 / spread.clamp(min=floor), 0.0)
 
-        standard = ((sample - centre) * scale).float()
+        standard = ((sample - centre) * scale).float().clamp_(-LARGEST, LARGEST)
         radius = FURTHEST_ROW * standard.norm(dim=1).median().clamp(min=1.0)
         standard = _pull_in(standard, radius)
         covariance = (standard.T @ standard).double() / len(standard)
@@ -49,7 +51,8 @@ class Whitening:
 
     def __call__(self, features: Tensor, dtype: torch.dtype) -> Tensor:
         centred = features.to(self.centre.device).to(self.centre.dtype) - self.centre
-        return _pull_in(centred.mul_(self.scale).float(), self.radius).to(dtype) @ self.projection.to(dtype)
+        standard = centred.mul_(self.scale).float().clamp_(-LARGEST, LARGEST)
+        return _pull_in(standard, self.radius).to(dtype) @ self.projection.to(dtype)
 
     def on_raw(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Weights over whitened features and a bias column, as weight and bias over the raw features."""

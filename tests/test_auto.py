@@ -1,0 +1,120 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.purifier import auto, chains, shard
+from dmlp_cli.purifier.chains import Recipe
+from dmlp_cli.purifier.neighbours import nearest
+from tests.synthetic import clusters, purified, share
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.2, 0.7])
+def test_repairs_uniform_noise_and_flags_the_wrong_labels(noise):
+    data = clusters(noise=noise)
+    outcome = purified(data.problem())
+    assert outcome.accuracy(data.truth) > 0.98
+    assert share(outcome.decisions.is_issue == (data.given != data.truth)) > 0.98
+
+
+def test_trusted_rows_undo_a_swap_of_whole_classes():
+    data = clusters(noise=0.1)
+    data = replace(data, given=torch.tensor([1, 0, 2, 3, 4])[data.given])
+    assert purified(data.problem(150)).accuracy(data.truth) > 0.97
+
+
+def test_weak_features_do_not_spoil_clean_labels():
+    data = clusters(noise=0, distance=2)
+    assert purified(data.problem()).accuracy(data.truth) > 0.995
+
+
+def test_confidence_is_calibrated():
+    data = clusters(rows=4000, noise=0.4, distance=3)
+    outcome = purified(data.problem(400))
+    assert float(outcome.decisions.confidence[400:].mean()) == pytest.approx(outcome.accuracy(data.truth), abs=0.04)
+
+
+@pytest.mark.parametrize(("noise", "distance", "floor"), [(0.4, 6, 0.97), (0.7, 4, 0.9), (0.1, 2, 0.9), (0, 1, 0.995)])
+def test_only_outside_trusted_examples(noise, distance, floor):
+    data, problem = clusters(rows=3000, noise=noise, distance=distance).split_off(200)
+    assert purified(problem).accuracy(data.truth) > floor
+
+
+@pytest.mark.parametrize(("noise", "distance"), [(0, 3), (0.1, 3), (0.3, 6)])
+def test_equal_trusted_rows_per_class_on_imbalanced_data(noise, distance):
+    data = clusters(sizes=[2400, 400, 100, 60, 60], noise=noise, distance=distance)
+    assert purified(data.problem(data.first_of_each_class(30))).accuracy(data.truth) > max(0.99 - noise, 0.93)
+
+
+def test_held_out_predictions_are_at_chance_when_nothing_predicts_the_truth():
+    data = clusters(rows=900, classes=3, width=256, noise=2 / 3, distance=0)
+    held_out = purified(data.problem(600)).posterior.held_out
+    assert share(held_out == data.truth[:600]) < 0.4
+
+
+def test_the_classifier_works_on_raw_features():
+    data = clusters()
+    data = replace(data, features=data.features * torch.linspace(5, 10, 16) + 100)
+    posterior = purified(data.problem()).posterior
+    assert share((data.features @ posterior.weight.T + posterior.bias).argmax(1) == data.truth) > 0.98
+
+
+@pytest.mark.parametrize("trusted", [0, 150])
+def test_several_shards_do_as_well_as_one(monkeypatch, trusted):
+    data = clusters(rows=4000, noise=0.4, distance=4)
+    whole = purified(data.problem(trusted)).accuracy(data.truth)
+    monkeypatch.setattr(shard, "MOST_ROWS", 1300)
+    assert shard.shard_count(4000 - trusted, data.classes) > 2
+    assert purified(data.problem(trusted)).accuracy(data.truth) > whole - 0.015
+
+
+def test_float32_and_bfloat16_agree(monkeypatch):
+    data, labels = clusters(), []
+    for dtype in (torch.float32, torch.bfloat16):
+        for module in (chains, shard):
+            monkeypatch.setattr(module, "fast_dtype", lambda device, dtype=dtype: dtype)
+        labels.append(purified(data.problem()).label)
+    assert share(labels[0] == data.truth) > 0.98
+    assert share(labels[0] == labels[1]) > 0.99
+
+
+@pytest.mark.parametrize("part", ["ipc", "eac", "noise_model", "votes", "balance"])
+def test_runs_with_any_one_part_off(part):
+    data, progress = clusters(), []
+    posterior = auto.purify_auto(data.problem(), recipe=Recipe(**{part: False}), on_progress=progress.append)
+    assert share(posterior.top_classes[:, 0] == data.truth) > 0.9
+    assert progress == sorted(progress) and progress[-1] == 1
+
+
+def test_a_job_that_cannot_fit_is_refused_before_any_row_is_read(monkeypatch):
+    class Unread:
+        shape = (1500, 4096)
+
+    monkeypatch.setattr(auto, "free_memory", lambda device: 10**8)
+    with pytest.raises(DmlpError, match=r"1,500 rows of width 4,096 in 5 classes need about .* of CPU memory"):
+        auto.purify_auto(replace(clusters().problem(), features=Unread()))
+
+
+def test_only_the_seed_decides_the_result():
+    problem = clusters(distance=3).problem()
+    first = purified(problem, seed=1).decisions
+    torch.rand(1)
+    again, other = purified(problem, seed=1).decisions, purified(problem, seed=2).decisions
+    assert torch.equal(first.label, again.label) and torch.equal(first.confidence, again.confidence)
+    assert not torch.equal(first.confidence, other.confidence)
+
+
+@pytest.mark.parametrize(("rows", "recall"), [(300, 0.999), (4000, 0.9)])
+def test_neighbour_recall(rows, recall):
+    points = normalize(clusters(rows=rows, classes=10).features)
+    exact = (points @ points.T).fill_diagonal_(-1).topk(5).indices
+    assert share((nearest(points, 5)[:, :, None] == exact[:, None]).any(1)) > recall
+
+
+def test_a_row_is_not_its_own_neighbour_among_duplicates():
+    points = normalize(clusters(rows=40).features).repeat(30, 1)
+    found = nearest(points, 5)
+    assert (found != torch.arange(len(points))[:, None]).all()
+    assert (found % 40 == torch.arange(len(points))[:, None] % 40).all()

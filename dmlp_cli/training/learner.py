@@ -13,7 +13,8 @@ from dmlp_cli.training.graphs import Replay, worth_replaying
 
 class Predictor:
     def __init__(self, network: Network, static: bool) -> None:
-        self.network, self._static = network, static
+        # An encoder may arrive in either mode, and from here on the outer module's flag speaks for all of it.
+        self.network, self._static = network.eval(), static
         self._replays: dict[tuple[object, ...], Replay] = {}
 
     @torch.no_grad()

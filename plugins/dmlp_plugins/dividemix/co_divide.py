@@ -25,6 +25,17 @@ def clean_probability(losses: Tensor) -> Tensor:
     return torch.from_numpy(mixture.predict_proba(scaled.numpy())[:, mixture.means_.argmin()]).to(losses)
 
 
+def clean_probability_keeping_classes(losses: Tensor, labels: Tensor, threshold: float) -> Tensor:
+    """As `clean_probability`, but a class with no clean row gets a mixture of its own.
+
+    With few wrong labels, the upper Gaussian can be the hardest class, which would then never be learned.
+    """
+    probability = clean_probability(losses)
+    for label in set(labels.unique().tolist()) - set(labels[probability > threshold].unique().tolist()):
+        probability[labels == label] = clean_probability(losses[labels == label])
+    return probability
+
+
 def split(probability: Tensor, threshold: float) -> tuple[Tensor, Tensor]:
     """The clean rows and the noisy ones. If none is clean enough, the cleaner half stands in."""
     clean = probability > threshold

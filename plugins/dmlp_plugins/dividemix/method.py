@@ -6,7 +6,7 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from dmlp_cli.plugin import Learner, Method, Run, mix_up
 from dmlp_plugins.dividemix import Options
-from dmlp_plugins.dividemix.co_divide import clean_probability, split
+from dmlp_plugins.dividemix.co_divide import clean_probability_keeping_classes, split
 from dmlp_plugins.dividemix.mixmatch import default_lambda_u, guess_labels, mixmatch_loss, refine_labels
 
 VIEWS = 2
@@ -33,7 +33,12 @@ class DivideMix(Method):
             self._warm_up(second)
             return
         # Both splits are made before either network trains, and each trains on the other's.
-        by_first, by_second = (clean_probability(self._losses(learner)) for learner in self.learners)
+        by_first, by_second = (
+            clean_probability_keeping_classes(
+                self._losses(learner), self.run.supervision.labels, self.options.clean_threshold
+            )
+            for learner in self.learners
+        )
         self._mix_match(first, second, by_second)
         self._mix_match(second, first, by_first)
 

@@ -73,9 +73,17 @@ def load_model(folder: str | os.PathLike[str] = "model", *, backbone: bool = Tru
     if not (folder / CONFIG).is_file():
         raise DmlpError(f"{folder} holds no finished model. Run dmlp train first, or name its folder with --model.")
     config = stored.read_json(folder / CONFIG)
-    header = stored.check_stamp(config.get("dmlp"), "model", folder / CONFIG)
+    header = stored.check_stamp(config.get("dmlp") if isinstance(config, dict) else None, "model", folder / CONFIG)
     weights = stored.read_tensors(folder / WEIGHTS)
-    head = linear_layer(*(weights.pop(f"{header['head']}.{name}") for name in ("weight", "bias")))
+    names = [f"{header['head']}.{name}" for name in ("weight", "bias")]
+    if not weights.keys() >= set(names):
+        raise DmlpError(f"{folder / WEIGHTS} is not the model that {CONFIG} describes. Restore both from the same run.")
+    head = linear_layer(*map(weights.pop, names))
+    if len(config["label_names"]) != head.out_features:
+        raise DmlpError(
+            f"{folder / CONFIG} names {len(config['label_names'])} classes, and the weights have {head.out_features}. "
+            "Restore its label_names."
+        )
     architecture = EncoderRequest(**header["architecture"]) if header["architecture"] else None
     encoder = None
     if architecture and backbone:

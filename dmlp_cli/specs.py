@@ -96,7 +96,7 @@ class EncoderRecord:
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "EncoderRecord":
-        settings = {
+        settings: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in record["preprocessing"].items()
         }
         return cls(record["name"], Preprocessing(**settings), record["fingerprint"])

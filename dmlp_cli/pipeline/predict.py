@@ -107,7 +107,8 @@ def _classify_images(
 ) -> tuple[Listing, list[tuple[Tensor, Tensor]]]:
     network = model.network.on(device)
     assert model.encoder
-    preprocessing, problems, tops, done = model.encoder.preprocessing, {}, [], 0
+    preprocessing, tops, done = model.encoder.preprocessing, [], 0
+    problems: dict[int, str] = {}
     batches = batches_of(listing.files or listing.ids, preprocessing.size, device)
     with reporter.task("Predicting", len(listing), "images") as advance:
         for images, failed in decoded_images(folder, batches, preprocessing, device):

@@ -21,6 +21,8 @@ def keep_critical(weights: Sequence[Tensor], gradients: Sequence[Tensor], masked
 
     Returns the share that was zeroed, among those ranked.
     """
+    if not masked_share:  # a sample's lowest score is not the lowest of all
+        return weights[0].new_zeros(())
     scores = torch._foreach_mul(list(weights), list(gradients))
     torch._foreach_abs_(scores)
     total = sum(score.numel() for score in scores)

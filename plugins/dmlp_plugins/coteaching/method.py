@@ -9,7 +9,7 @@ from dmlp_plugins.coteaching import Options
 
 def exchange(first: Tensor, second: Tensor, forget_rate: float) -> tuple[Tensor, Tensor]:
     """From two networks' losses on one batch, the rows that each trains on: those the other finds easiest."""
-    kept = max(1, int((1 - forget_rate) * len(first)))
+    kept = max(1, int((1 - forget_rate) * len(first) + 1e-9))  # 1 - 0.9 falls just short of 0.1
     return second.topk(kept, largest=False).indices, first.topk(kept, largest=False).indices
 
 

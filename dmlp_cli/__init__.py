@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from dmlp_cli.pipeline.evaluate_model import evaluate_model as evaluate_model
     from dmlp_cli.pipeline.features import features as features
     from dmlp_cli.pipeline.predict import predict as predict
+    from dmlp_cli.pipeline.pretrain import pretrain as pretrain
     from dmlp_cli.pipeline.purify import purify as purify
     from dmlp_cli.pipeline.purify import purify_arrays as purify_arrays
     from dmlp_cli.pipeline.train import train as train
 
-_COMMANDS = ("evaluate_labels", "evaluate_model", "features", "predict", "purify", "train")
+_COMMANDS = ("evaluate_labels", "evaluate_model", "features", "predict", "pretrain", "purify", "train")
 _MODULE_OF = {"load_model": "models", "purify_arrays": "pipeline.purify"} | {
     name: f"pipeline.{name}" for name in _COMMANDS
 }

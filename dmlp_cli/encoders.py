@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from dmlp_cli import registry
 from dmlp_cli.data import stored
 from dmlp_cli.data.loading import as_unit_floats, decode_batches
+from dmlp_cli.data.writing import Writer, write_json
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import mixed_precision
 from dmlp_cli.specs import Encoder, EncoderRecord, EncoderRequest, Preprocessing
@@ -66,6 +68,15 @@ def record_of(encoder: Encoder, name: str) -> EncoderRecord:
     return EncoderRecord(
         str(Path(name).resolve()) if (Path(name) / CONFIG).is_file() else name, encoder.preprocessing, fingerprint
     )
+
+
+def encoder_writers(module: nn.Module, architecture: EncoderRequest, training: dict[str, Any]) -> dict[str, Writer]:
+    """The files of a folder that `load_encoder` takes."""
+    header = stored.stamp("encoder") | {"architecture": asdict(architecture), "training": training}
+    return {
+        WEIGHTS: lambda path: stored.save_tensors(path, module.state_dict(), stored.stamp("encoder")),
+        CONFIG: lambda path: write_json(path, {"dmlp": header}),
+    }
 
 
 def load_weights(module: nn.Module, weights: dict[str, Tensor], source: Path) -> None:

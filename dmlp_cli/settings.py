@@ -7,6 +7,7 @@ from dmlp_cli.errors import DmlpError
 from dmlp_cli.specs import option
 
 DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
+DEFAULT_PRETRAIN_ENCODER = "resnet18"
 
 
 def check_range(

@@ -18,6 +18,7 @@ METHOD_KINDS = {"train": "method", "pretrain": "pretrainer"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
+    model_commands.pretrain,
     label_commands.features,
     label_commands.purify,
     model_commands.train,

@@ -1,5 +1,6 @@
 """Commands that make, score and use models."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -9,18 +10,19 @@ import dmlp_cli as api
 from dmlp_cli.cli import flags
 from dmlp_cli.cli.method_flags import method_options
 from dmlp_cli.cli.summaries import describe_label_scores, describe_model_scores, flag
-from dmlp_cli.cli.terminal import TerminalReporter, finish, say
+from dmlp_cli.cli.terminal import TerminalReporter, finish, percent, say
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.settings import Optimisation, TableOptions
+from dmlp_cli.settings import DEFAULT_PRETRAIN_ENCODER, Optimisation, TableOptions
 
 Flip = Annotated[bool, Option(help="Mirror images at random. Turn it off for text, digits and the like.")]
+Method = Annotated[str, Option(help="One from dmlp plugins. With --help, its own flags are shown.")]
 TestImages = Annotated[Path | None, Argument(help="A folder of images.")]
 TestFeatures = Annotated[Path | None, Option(help="Features in place of images, for a model made by the eac method.")]
 
 
 def train(
     context: Context,
-    method: Annotated[str, Option(help="One from dmlp plugins. With --help, its own flags are shown.")] = "dividemix",
+    method: Method = "dividemix",
     purified: flags.PurifiedFolder = Path("purified"),
     encoder: Annotated[str | None, Option(help="The network to start from. The default made the features.")] = None,
     image_size: flags.ImageSize = None,
@@ -134,3 +136,59 @@ def predict(
         json,
         lambda: say(f"Wrote {rows - len(skipped):,} labels to {out}."),
     )
+
+
+def pretrain(
+    context: Context,
+    images: Annotated[Path, Argument(help="A folder of images. No labels are needed.")],
+    method: Method = "simclr",
+    encoder: Annotated[str, Option(help="A timm name, or an earlier pretrain folder.")] = DEFAULT_PRETRAIN_ENCODER,
+    pretrained: Annotated[
+        bool | None,
+        Option("--pretrained/--from-scratch", help="By default, a name with a .tag starts from its weights."),
+    ] = None,
+    small_stem: Annotated[
+        bool | None, Option(help="Downsample less. The default from scratch at 64 px or under.")
+    ] = None,
+    image_size: flags.ImageSize = None,
+    labels: Annotated[Path | None, Option(help="Labels for the monitors, if not in class folders.")] = None,
+    flip: Flip = True,
+    out: Annotated[Path, Option(help="The folder to write.")] = Path("encoder"),
+    seed: flags.Seed = 0,
+    device: flags.Device = None,
+    overwrite: flags.Overwrite = False,
+    json: flags.Json = False,
+    optimisation: Optimisation = Optimisation(),
+    tables: TableOptions = TableOptions(),
+) -> None:
+    """Learn an encoder from your own images, without labels. A run that was cut short resumes."""
+    result = api.pretrain(
+        images,
+        method=method,
+        options=method_options(context),
+        encoder=encoder,
+        pretrained=pretrained,
+        small_stem=small_stem,
+        image_size=image_size,
+        labels=labels,
+        flip=flip,
+        optimisation=optimisation,
+        out=out,
+        seed=seed,
+        device=device,
+        overwrite=overwrite,
+        tables=tables,
+        reporter=TerminalReporter(),
+    )
+
+    def describe() -> None:
+        say(f"{out} holds the encoder.", "bold")
+        if before := result.training["before"]:
+            after = result.training["metrics"]
+            say(
+                f"Nearest-neighbour accuracy: {percent(before['knn_accuracy'])} before, {percent(after.get('knn_accuracy'))} "
+                f"after. Linear probe: {percent(after.get('linear_accuracy'))}."
+            )
+        say(f"Next: dmlp features {shlex.quote(str(images))} --encoder {shlex.quote(str(out))}")
+
+    finish(result, json, describe)

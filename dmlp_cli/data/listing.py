@@ -33,13 +33,17 @@ def list_images(folder: Path, table: Table | None, reporter: Reporter) -> Listin
     files = find_images(folder)
     if table is not None:
         return _from_table(folder, files, table, reporter)
-    labels = [file.partition("/")[0].strip() if "/" in file else "" for file in files]
+    labels = labels_from_folders(files)
     names = sorted(set(labels) - {""})
     if names and all(name.lower() in SPLIT_NAMES for name in names):
         raise DmlpError(
             f"{folder} holds splits ({some_of(names)}), not classes. Pass one, such as {folder / names[0]}."
         )
     return Listing(files, labels, files)
+
+
+def labels_from_folders(files: list[str]) -> list[str]:
+    return [file.partition("/")[0].strip() if "/" in file else "" for file in files]
 
 
 def find_images(folder: Path) -> list[str]:

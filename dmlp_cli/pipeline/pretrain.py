@@ -1,0 +1,144 @@
+"""`dmlp pretrain`: learn an encoder from images alone."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dmlp_cli import processes, registry
+from dmlp_cli.data import stored
+from dmlp_cli.data.classes import Classes
+from dmlp_cli.data.images import typical_side
+from dmlp_cli.data.listing import Listing, find_images, labels_from_folders, list_images, stat_files
+from dmlp_cli.data.tables import read_table
+from dmlp_cli.encoders import CONFIG, Network, encoder_writers, load_encoder, record_of
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.hardware import choose_device, mixed_precision
+from dmlp_cli.pipeline.common import PathLike, warn_of_problems
+from dmlp_cli.pipeline.fitting import OutputFolder, run_plugin
+from dmlp_cli.progress import Reporter, Silent
+from dmlp_cli.settings import DEFAULT_PRETRAIN_ENCODER, Optimisation, TableOptions, build_options
+from dmlp_cli.specs import EncoderRequest
+from dmlp_cli.training.image_store import ImageStore
+from dmlp_cli.training.optimisation import with_defaults
+from dmlp_cli.training.probes import neighbour_accuracy, probe_accuracy
+from dmlp_cli.training.run import Run
+
+LARGEST_SMALL_IMAGE = 64
+EPOCHS_FROM_SCRATCH, EPOCHS_CONTINUING = 200, 30
+# Each image's negatives are the rest of its batch, so batches are larger than in supervised training.
+BATCH_FACTOR = 2
+MONITORED_ROWS, FEWEST_MONITORED, TIMES_MONITORED = 5000, 10, 10
+
+
+@dataclass(frozen=True)
+class PretrainResult:
+    out: Path
+    training: dict[str, Any]
+    """The settings used, and the monitors' scores before and after."""
+
+
+def pretrain(
+    images: PathLike,
+    *,
+    method: str = "simclr",
+    options: dict[str, Any] | None = None,
+    encoder: str = DEFAULT_PRETRAIN_ENCODER,
+    pretrained: bool | None = None,
+    small_stem: bool | None = None,
+    image_size: int | None = None,
+    labels: PathLike | None = None,
+    flip: bool = True,
+    optimisation: Optimisation = Optimisation(),
+    out: PathLike = "encoder",
+    seed: int = 0,
+    device: str | None = None,
+    overwrite: bool = False,
+    tables: TableOptions = TableOptions(),
+    reporter: Reporter = Reporter(),
+) -> PretrainResult:
+    """Learn from every image in the folder. Labels, from class folders or a table, feed only the monitors."""
+    offer, place, output = (
+        registry.find("pretrainer", method),
+        choose_device(device),
+        OutputFolder(Path(out), overwrite),
+    )
+    own_options, folder, name = (
+        build_options(offer.spec.options, options or {}, f"The method {method}"),
+        Path(images),
+        str(encoder),
+    )
+    if Path(name).resolve() == output.path.resolve():
+        raise DmlpError(f"{name} is the encoder to start from, and inputs are never replaced. Choose another --out.")
+    with processes.joined(place):
+        reporter = Silent() if processes.rank() else reporter
+        files = find_images(folder)
+        names = _labels_of(folder, files, labels, tables, reporter)
+        side = typical_side(folder, files)
+        # A bare architecture starts from scratch; a name that points to weights continues from them.
+        pretrained = ("." in name or ":" in name or Path(name).is_dir()) if pretrained is None else pretrained
+        small_stem = (
+            (not pretrained and (image_size or side) <= LARGEST_SMALL_IMAGE) if small_stem is None else small_stem
+        )
+        torch.manual_seed(seed)
+        start, architecture = load_encoder(EncoderRequest(name, image_size, side, pretrained, small_stem))
+        if not any(parameter.requires_grad for parameter in start.module.parameters()):
+            raise DmlpError(f"The encoder {name} has no weights to learn. Choose another --encoder.")
+        size, epochs = start.preprocessing.size, EPOCHS_CONTINUING if pretrained else EPOCHS_FROM_SCRATCH
+        usual = with_defaults(Optimisation(), start.module, pretrained, epochs, len(files), size)
+        asked = Optimisation(
+            **asdict(optimisation) | {"batch_size": optimisation.batch_size or BATCH_FACTOR * (usual.batch_size or 0)}
+        )
+        settings = with_defaults(asked, start.module, pretrained, epochs, len(files), size)
+        training = {"method": method, "options": asdict(own_options), "encoder": name, "pretrained": pretrained}
+        training |= {"image_size": size, "flip": flip, "seed": seed} | asdict(settings)
+        sizes = [stat and stat[0] for stat in stat_files(folder, files)]
+        fingerprint = stored.fingerprint(training, record_of(start, name).fingerprint, files, sizes)
+
+        if output.holds(fingerprint):
+            reporter.note(f"{output.path} is up to date.")
+        else:
+            store = ImageStore.load(folder, files, start.preprocessing, place, reporter)
+            warn_of_problems(Listing(files, names, problems=store.problems), reporter)
+            monitor = _monitor(store, Classes(names).codes(names), settings.epochs or 0)
+            before = monitor(Network(start).on(place).eval(), 0) if processes.rank() == 0 else {}
+            reporter.note(
+                f"Pretraining {name} with {method}, {'from its weights' if pretrained else 'from scratch'}, on "
+                f"{len(files):,} images at {size} px for {settings.epochs} epochs on {place.type}."
+            )
+            run = Run(start, store, store.readable(), settings, flip=flip)
+            network, history = run_plugin(offer, own_options, run, output, fingerprint, seed, monitor, reporter)
+            training |= {"fingerprint": fingerprint, "before": before, "metrics": history[-1] if history else before}
+            output.finish(encoder_writers(network.backbone, architecture, training), trained=bool(history))
+    return PretrainResult(output.path, stored.read_json(output.path / CONFIG)["dmlp"]["training"])
+
+
+def _labels_of(
+    folder: Path, files: list[str], labels: PathLike | None, tables: TableOptions, reporter: Reporter
+) -> list[str]:
+    if labels is None:
+        return labels_from_folders(files)
+    # Images that the table leaves out are still learned from, so the listing's warning would mislead.
+    listing = list_images(folder, read_table(Path(labels), tables, reporter), Silent())
+    label_of = dict(zip(listing.files or [], listing.labels, strict=True))
+    return [label_of.get(file, "") for file in files]
+
+
+def _monitor(store: ImageStore, labels: Tensor, epochs: int) -> Callable[[Network, int], dict[str, float]]:
+    rows = store.readable()
+    rows = rows[labels[rows] >= 0]
+    rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:MONITORED_ROWS]]
+    can_score = len(rows) >= FEWEST_MONITORED and len(labels[rows].unique()) > 1
+
+    def score(network: Network, done: int) -> dict[str, float]:
+        if not can_score or (done != epochs and done % -(-epochs // TIMES_MONITORED)):
+            return {}
+        with mixed_precision(store.device):
+            features = store.outputs(network.embed, rows)
+        scores = {"knn_accuracy": neighbour_accuracy(features, labels[rows])}
+        return scores | ({"linear_accuracy": probe_accuracy(features, labels[rows])} if done == epochs else {})
+
+    return score

@@ -10,24 +10,26 @@ from dmlp_cli.settings import check_range
 from dmlp_cli.specs import API_VERSION, Encoder, EncoderRequest, EncoderSpec, MethodSpec, Preprocessing, option
 
 if TYPE_CHECKING:
+    from dmlp_cli.purifier.typicality import rank_within_class
     from dmlp_cli.training.augmentation import Augmentation, mix_up
     from dmlp_cli.training.feature_task import FeatureTask, linear_layer
     from dmlp_cli.training.learner import Follower, Learner
     from dmlp_cli.training.run import Method, Run, Supervision
 
 hookimpl = pluggy.HookimplMarker("dmlp")
+_HOMES = ("training.augmentation", "training.feature_task", "training.learner", "training.run", "purifier.typicality")
 
 __all__ = [
     "API_VERSION", "Augmentation", "DmlpError", "Encoder", "EncoderRequest", "EncoderSpec", "FeatureTask", "Follower",
     "Learner", "Method", "MethodSpec", "Preprocessing", "Run", "Supervision", "check_range", "did_you_mean",
-    "hookimpl", "linear_layer", "mix_up", "option",
+    "hookimpl", "linear_layer", "mix_up", "option", "rank_within_class",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
     """The names that need torch are imported on first use."""
     if name in __all__:
-        for module in ("augmentation", "feature_task", "learner", "run"):
-            if found := getattr(import_module(f"dmlp_cli.training.{module}"), name, None):
+        for module in _HOMES:
+            if found := getattr(import_module(f"dmlp_cli.{module}"), name, None):
                 return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -16,7 +16,7 @@ from dmlp_plugins import coteaching, dividemix, elr_plus
 from dmlp_plugins.cdr.method import keep_critical
 from dmlp_plugins.coteaching.method import CoTeaching, exchange
 from dmlp_plugins.dividemix import method as dividemix_method
-from dmlp_plugins.dividemix.co_divide import clean_probability, clean_probability_keeping_classes, split
+from dmlp_plugins.dividemix.co_divide import clean_probability, split, with_sure_rows
 from dmlp_plugins.dividemix.mixmatch import default_lambda_u, guess_labels, mixmatch_loss, refine_labels
 from dmlp_plugins.eac import method as eac
 from dmlp_plugins.elr_plus.method import ELRPlus, early_learning_term, ramp, update_targets
@@ -83,7 +83,7 @@ def test_co_divide_gives_the_posterior_of_the_lower_gaussian():
 def test_a_hard_class_is_not_all_taken_for_noise():
     losses, labels = tensor([0.1] * 20 + [2.0] * 8 + [2.5] * 2), tensor([0] * 20 + [1] * 10)
     assert clean_probability(losses).round().tolist() == [1] * 20 + [0] * 10
-    assert clean_probability_keeping_classes(losses, labels, 0.5).round().tolist() == [1] * 28 + [0] * 2
+    assert with_sure_rows(clean_probability(losses), losses, labels, 0.75).round().tolist() == [1] * 28 + [0] * 2
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_each_network_trains_on_the_others_split(monkeypatch):
 def test_dividemix_survives(shape, clean, expected, lambda_u, monkeypatch):
     run = make_run(**shape)
     cleanness = (torch.arange(len(run)) < clean).float()
-    monkeypatch.setattr(dividemix_method, "clean_probability_keeping_classes", lambda *_: cleanness)
+    monkeypatch.setattr(dividemix_method, "with_sure_rows", lambda *_: cleanness)
     method = dividemix_method.DivideMix(dividemix.Options(lambda_u=lambda_u, confidence_penalty=True), run)
     last = list(epochs_of(method))[-1]
     assert (last["clean_rows"], last["noisy_rows"]) == expected

@@ -43,7 +43,7 @@ def parameters_of(options: type, panel: str) -> list[inspect.Parameter]:
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show each dataclass parameter of a command as a group of flags."""
     parameters = inspect.signature(command).parameters.values()
-    groups = {each.name: each.annotation for each in parameters if is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {each.name: each.annotation for each in parameters if is_dataclass(each.annotation)}
 
     @wraps(command)
     def regrouped(**values: Any) -> None:

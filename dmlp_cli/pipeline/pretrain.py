@@ -88,11 +88,7 @@ def pretrain(
         if not any(parameter.requires_grad for parameter in start.module.parameters()):
             raise DmlpError(f"The encoder {name} has no weights to learn. Choose another --encoder.")
         size, epochs = start.preprocessing.size, EPOCHS_CONTINUING if pretrained else EPOCHS_FROM_SCRATCH
-        usual = with_defaults(Optimisation(), start.module, pretrained, epochs, len(files), size)
-        asked = Optimisation(
-            **asdict(optimisation) | {"batch_size": optimisation.batch_size or BATCH_FACTOR * (usual.batch_size or 0)}
-        )
-        settings = with_defaults(asked, start.module, pretrained, epochs, len(files), size)
+        settings = with_defaults(optimisation, start.module, pretrained, epochs, len(files), size, BATCH_FACTOR)
         training = {"method": method, "options": asdict(own_options), "encoder": name, "pretrained": pretrained}
         training |= {"image_size": size, "flip": flip, "seed": seed} | asdict(settings)
         sizes = [stat and stat[0] for stat in stat_files(folder, files)]

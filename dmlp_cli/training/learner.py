@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import deepcopy
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dmlp_cli import processes
 from dmlp_cli.encoders import Network
@@ -79,6 +79,14 @@ class Follower(Predictor):
             [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
             for network in (self.network, leader.network)
         )
+        for module in self.network.modules():
+            if isinstance(module, nn.modules.batchnorm._BatchNorm):
+                module.momentum = 1.0
+
+    @torch.no_grad()
+    def calibrate(self, images: Tensor) -> None:
+        """Replace the batch-norm statistics with those of these images."""
+        self._forward(images, training=True)
 
     def follow(self, momentum: float) -> None:
         torch._foreach_lerp_(self._own, self._leading, 1 - momentum)

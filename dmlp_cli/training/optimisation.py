@@ -11,7 +11,7 @@ from dmlp_cli.settings import Optimisation
 
 # By (optimizer, has batch norm, is pretrained). Pretrained transformers are wrecked by rates that suit the others.
 PEAK_RATES = {
-    ("adamw", True, True): 1e-3,
+    ("adamw", True, True): 2e-3,
     ("adamw", True, False): 2e-3,
     ("adamw", False, True): 2e-5,
     ("adamw", False, False): 5e-4,
@@ -27,10 +27,10 @@ FEWEST_IN_A_BATCH, FEWEST_STEPS = 16, 16
 
 
 def with_defaults(
-    asked: Optimisation, backbone: nn.Module, pretrained: bool, epochs: int, rows: int, size: int
+    asked: Optimisation, backbone: nn.Module, pretrained: bool, epochs: int, rows: int, size: int, batch_factor: int = 1
 ) -> Optimisation:
     # A small data set needs small batches to get enough steps.
-    batch_size = max(FEWEST_IN_A_BATCH, min(128 if size <= 128 else 64, rows // FEWEST_STEPS))
+    batch_size = max(FEWEST_IN_A_BATCH, min(batch_factor * (128 if size <= 128 else 64), rows // FEWEST_STEPS))
     has_batch_norm = any(isinstance(module, nn.modules.batchnorm._BatchNorm) for module in backbone.modules())
     return replace(
         asked,

@@ -19,7 +19,7 @@ STRIDES = (1, 7, 31, 127, 509, 2039, 8191, 32749)
 def keep_critical(weights: Sequence[Tensor], gradients: Sequence[Tensor], masked_share: float) -> Tensor:
     """Zero the gradients with the lowest |gradient * weight| in the whole network, and shrink the rest.
 
-    Returns the share that was zeroed, among those ranked.
+    Returns the share left without a gradient, which idle units can raise above `masked_share`.
     """
     if not masked_share:  # a sample's lowest score is not the lowest of all
         return weights[0].new_zeros(())
@@ -31,7 +31,7 @@ def keep_critical(weights: Sequence[Tensor], gradients: Sequence[Tensor], masked
     threshold = sample.sort(descending=True).values[max(1, int((1 - masked_share) * len(sample))) - 1]
     torch._foreach_mul_(list(gradients), [score.ge_(threshold) for score in scores])
     torch._foreach_mul_(list(gradients), 1 - masked_share)
-    return (sample < threshold).float().mean()
+    return ((sample < threshold) | (sample == 0)).float().mean()
 
 
 class CDR(Method):

@@ -7,6 +7,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from torch import Tensor
 
+from dmlp_cli.plugin import rank_within_class
+
 ROWS_TO_FIT = 1 << 14
 
 
@@ -25,15 +27,12 @@ def clean_probability(losses: Tensor) -> Tensor:
     return torch.from_numpy(mixture.predict_proba(scaled.numpy())[:, mixture.means_.argmin()]).to(losses)
 
 
-def clean_probability_keeping_classes(losses: Tensor, labels: Tensor, threshold: float) -> Tensor:
-    """As `clean_probability`, but a class with no clean row gets a mixture of its own.
+def with_sure_rows(probability: Tensor, losses: Tensor, labels: Tensor, sure_share: float) -> Tensor:
+    """Count the easiest `sure_share` of each class as clean, whatever the mixture says.
 
-    With few wrong labels, the upper Gaussian can be the hardest class, which would then never be learned.
+    Two Gaussians always find two groups. With few wrong labels, the upper one is just the harder classes.
     """
-    probability = clean_probability(losses)
-    for label in set(labels.unique().tolist()) - set(labels[probability > threshold].unique().tolist()):
-        probability[labels == label] = clean_probability(losses[labels == label])
-    return probability
+    return torch.where(rank_within_class(-losses, labels) > 1 - sure_share, 1.0, probability)
 
 
 def split(probability: Tensor, threshold: float) -> tuple[Tensor, Tensor]:

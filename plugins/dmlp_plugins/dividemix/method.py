@@ -6,10 +6,12 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from dmlp_cli.plugin import Learner, Method, Run, mix_up
 from dmlp_plugins.dividemix import Options
-from dmlp_plugins.dividemix.co_divide import clean_probability_keeping_classes, split
+from dmlp_plugins.dividemix.co_divide import clean_probability, split, with_sure_rows
 from dmlp_plugins.dividemix.mixmatch import default_lambda_u, guess_labels, mixmatch_loss, refine_labels
 
 VIEWS = 2
+# Some classes hold more of the wrong labels than others.
+NOISE_MARGIN = 1.5
 RAMP_SHARE = 16 / 300
 
 
@@ -25,6 +27,8 @@ class DivideMix(Method):
         self.lambda_u = (
             default_lambda_u(given.noise_rate, given.classes) if options.lambda_u is None else options.lambda_u
         )
+        usual_share = max(0.0, 1 - NOISE_MARGIN * given.noise_rate)
+        self.sure_share = usual_share if options.sure_share is None else options.sure_share
 
     def train_epoch(self) -> None:
         first, second = self.learners
@@ -33,12 +37,7 @@ class DivideMix(Method):
             self._warm_up(second)
             return
         # Both splits are made before either network trains, and each trains on the other's.
-        by_first, by_second = (
-            clean_probability_keeping_classes(
-                self._losses(learner), self.run.supervision.labels, self.options.clean_threshold
-            )
-            for learner in self.learners
-        )
+        by_first, by_second = (self._cleanness(learner) for learner in self.learners)
         self._mix_match(first, second, by_second)
         self._mix_match(second, first, by_first)
 
@@ -52,11 +51,12 @@ class DivideMix(Method):
             learner.update(loss)
             run.record(loss=loss)
 
-    def _losses(self, learner: Learner) -> Tensor:
+    def _cleanness(self, learner: Learner) -> Tensor:
         run, labels = self.run, self.run.supervision.labels
-        return run.for_all_rows(
+        losses = run.for_all_rows(
             lambda rows: cross_entropy(learner.predict(run.images(rows, None)), labels[rows], reduction="none")
         )
+        return with_sure_rows(clean_probability(losses), losses, labels, self.sure_share)
 
     def _mix_match(self, learner: Learner, peer: Learner, cleanness: Tensor) -> None:
         run, given, options = self.run, self.run.supervision, self.options

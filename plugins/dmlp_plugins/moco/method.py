@@ -1,8 +1,8 @@
 """MoCo v2 (Chen et al., 2020).
 
 The published code shuffles keys among GPUs so that batch statistics cannot give the pairing away.
-Here the key encoder uses averaged running statistics (Cai et al., 2021). A key then depends on its
-own image alone, on any number of devices.
+Here the key encoder takes its statistics from a separate random draw of images. A key then says
+nothing about its batch, on any number of devices.
 """
 
 import torch
@@ -14,6 +14,7 @@ from dmlp_plugins.contrastive import PROJECTION_WIDTH, projector, strong_augment
 from dmlp_plugins.moco import Options
 
 PUBLISHED_MOMENTUM = 0.999
+SMALLEST_HALVED = 256
 # In a short run, the key encoder lags by at most this share of the steps.
 LONGEST_LAG = 0.02
 
@@ -32,6 +33,7 @@ class MoCo(Method):
         self.learner = run.learner(projector(run.width))
         self.key_encoder = run.follower(self.learner)
         self.augmentation = strong_augmentation(options.least_area, options.jitter, run.image_size)
+        self.calibration_size = run.batch_size // 2 if run.batch_size >= SMALLEST_HALVED else run.batch_size
         usual = max(0.0, min(PUBLISHED_MOMENTUM, 1 - 1 / (LONGEST_LAG * run.total_steps)))
         self.momentum = usual if options.momentum is None else options.momentum
         # A queue as long as the data set would hold each image's own key among its negatives.
@@ -40,7 +42,10 @@ class MoCo(Method):
 
     def train_epoch(self) -> None:
         run = self.run
-        for rows in run.batches():
+        everyone = torch.arange(len(run), device=run.device)
+        others = run.draws(everyone, -(-len(run) // run.batch_size), self.calibration_size)
+        for rows, other_rows in zip(run.batches(), others, strict=True):
+            self.key_encoder.calibrate(run.images(other_rows, self.augmentation))
             first, second = run.images(rows, self.augmentation, views=2).chunk(2)
             queries, queue = normalize(self.learner(first)), self.state["queue"]
             keys = normalize(self.key_encoder.predict(second))

@@ -1,0 +1,1 @@
+"""The DMLP paper's pipeline in one command: python -m benchmarks.reproduce."""

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from dmlp_cli.models import load_model as load_model
     from dmlp_cli.pipeline.evaluate_labels import evaluate_labels as evaluate_labels
     from dmlp_cli.pipeline.evaluate_model import evaluate_model as evaluate_model
+    from dmlp_cli.pipeline.export import export as export
+    from dmlp_cli.pipeline.select import select as select
     from dmlp_cli.pipeline.features import features as features
     from dmlp_cli.pipeline.predict import predict as predict
     from dmlp_cli.pipeline.pretrain import pretrain as pretrain
@@ -20,7 +22,17 @@ if TYPE_CHECKING:
     from dmlp_cli.pipeline.purify import purify_arrays as purify_arrays
     from dmlp_cli.pipeline.train import train as train
 
-_COMMANDS = ("evaluate_labels", "evaluate_model", "features", "predict", "pretrain", "purify", "train")
+_COMMANDS = (
+    "evaluate_labels",
+    "evaluate_model",
+    "export",
+    "features",
+    "select",
+    "predict",
+    "pretrain",
+    "purify",
+    "train",
+)
 _MODULE_OF = {"load_model": "models", "purify_arrays": "pipeline.purify"} | {
     name: f"pipeline.{name}" for name in _COMMANDS
 }

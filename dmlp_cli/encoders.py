@@ -13,13 +13,13 @@ from dmlp_cli.data import stored
 from dmlp_cli.data.loading import as_unit_floats, decode_batches
 from dmlp_cli.data.writing import Writer, write_json
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.hardware import mixed_precision
+from dmlp_cli.hardware import fast_dtype, keep_freed_memory, mixed_precision
 from dmlp_cli.specs import Encoder, EncoderRecord, EncoderRequest, Preprocessing
 
 LARGEST_IMAGE_SIZE = 2048
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 # Enough pixels in a batch to fill a GPU, or few enough to stay near a CPU's cache.
-BATCH_PIXELS = {"cpu": 32 * 112**2, "cuda": 128 * 224**2}
+BATCH_PIXELS = {"cpu": 16 * 112**2, "cuda": 128 * 224**2}
 
 
 class Network(nn.Module):
@@ -46,7 +46,15 @@ class Network(nn.Module):
         return output.float()
 
     def on(self, device: torch.device) -> "Network":
+        keep_freed_memory()
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+    def frozen_on(self, device: torch.device) -> "Network":
+        """For inference only: the weights that every batch would cast to bfloat16 are cast once."""
+        for module in self.on(device).modules():
+            if type(module) in (nn.Linear, nn.Conv2d):
+                module.to(fast_dtype(device))
+        return self.eval()
 
 
 def load_encoder(request: EncoderRequest) -> tuple[Encoder, EncoderRequest]:

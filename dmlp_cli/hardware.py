@@ -1,6 +1,8 @@
 """Which device to use, in what precision, and how much memory it has."""
 
+import ctypes
 import os
+import platform
 from pathlib import Path
 
 import psutil
@@ -8,6 +10,7 @@ import torch
 
 from dmlp_cli.errors import DmlpError
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 CGROUP_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -44,6 +47,14 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     enabled = fast_dtype(device) == torch.bfloat16
     # The cast cache would hold stale weights inside a CUDA graph.
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. Otherwise every step's tensors are paged in afresh, at a fifth of its time."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(M_TRIM_THRESHOLD, 1 << 30)
 
 
 def free_memory(device: torch.device) -> int:

@@ -1,5 +1,6 @@
 """Commands that take a data set from images to corrected labels."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +10,10 @@ import dmlp_cli as api
 from dmlp_cli.cli import flags
 from dmlp_cli.cli.summaries import describe_label_scores, describe_purified, flag
 from dmlp_cli.cli.terminal import TerminalReporter, finish, say
+from dmlp_cli.data.label_studio import LOCAL_FILES
 from dmlp_cli.settings import DEFAULT_ENCODER, PaperSettings, TableOptions
+
+CheckOrder = Annotated[bool, Option(help="Stop if the labels are at chance on embeddings from other tools.")]
 
 
 def features(
@@ -39,6 +43,49 @@ def features(
     def describe() -> None:
         say(f"{out} holds {result.rows:,} rows of width {result.width:,} in {result.classes:,} classes.", "bold")
         say(f"Next: dmlp purify{flag('--features', out, 'feats.safetensors')} --val TRUSTED.csv")
+        say(f"No trusted labels yet? dmlp select{flag('--features', out, 'feats.safetensors')} chooses rows to verify.")
+
+    finish(result, json, describe)
+
+
+def select(
+    features: flags.Features = Path("feats.safetensors"),
+    labels: flags.GivenLabels = None,
+    count: Annotated[int | None, Option(help="Rows to choose. The default is 5 a class, from 200 to 2,000.")] = None,
+    val: Annotated[list[Path] | None, Option(help="A table of the rows verified so far. Repeatable.")] = None,
+    out: Annotated[Path | None, Option(help="The default is to_verify.csv, then to_verify-2.csv and so on.")] = None,
+    images: flags.MovedImages = None,
+    check_order: CheckOrder = True,
+    seed: flags.Seed = 0,
+    device: flags.Device = None,
+    overwrite: flags.Overwrite = False,
+    json: flags.Json = False,
+    tables: TableOptions = TableOptions(),
+) -> None:
+    """Choose which rows to verify, and write a table and a page to verify them in."""
+    result = api.select(
+        features,
+        labels=labels,
+        val=val,
+        count=count,
+        out=out,
+        images=images,
+        seed=seed,
+        device=device,
+        overwrite=overwrite,
+        check_order=check_order,
+        tables=tables,
+        reporter=TerminalReporter(),
+    )
+
+    def describe() -> None:
+        say(f"Chose {len(result.ids):,} rows, {result.sampled.count('random'):,} of them at random.", "bold")
+        say(f"Fill in the label column of {result.out}, or verify them in {result.page} and download the verdicts.")
+        inputs = [
+            *(["--labels", str(labels)] if labels else []),
+            *(word for path in [*(val or []), result.out] for word in ("--val", str(path))),
+        ]
+        say(f"Next: dmlp purify{flag('--features', features, 'feats.safetensors')} {shlex.join(inputs)}")
 
     finish(result, json, describe)
 
@@ -55,9 +102,7 @@ def purify(
     preset: Annotated[Literal["auto", "paper"], Option(help="paper is Algorithm 1 as published.")] = "auto",
     out: Annotated[Path, Option(help="The folder to write.")] = Path("purified"),
     images: flags.MovedImages = None,
-    check_order: Annotated[
-        bool, Option(help="Stop if the labels are at chance on embeddings from other tools.")
-    ] = True,
+    check_order: CheckOrder = True,
     seed: flags.Seed = 0,
     device: flags.Device = None,
     overwrite: flags.Overwrite = False,
@@ -83,6 +128,34 @@ def purify(
         reporter=TerminalReporter(),
     )
     finish(result.summary, json, lambda: describe_purified(result.summary, out))
+
+
+def export(
+    purified: flags.PurifiedFolder = Path("purified"),
+    format: Annotated[
+        Literal["imagefolder", "label-studio"], Option(help="Class folders, or tasks with predictions.")
+    ] = "imagefolder",
+    out: Annotated[Path | None, Option(help="The folder to write. The default is export, or label-studio.")] = None,
+    images: flags.MovedImages = None,
+    copy: Annotated[bool, Option("--copy", help="Fill class folders with copies, not symbolic links.")] = False,
+    url_prefix: Annotated[str, Option(help="What goes before each image's path in a task.")] = LOCAL_FILES,
+    overwrite: flags.Overwrite = False,
+    json: flags.Json = False,
+) -> None:
+    """Write the corrected data set as class folders or Label Studio tasks. Rows for review go apart."""
+    result = api.export(
+        purified,
+        format=format,
+        out=out,
+        images=images,
+        copy=copy,
+        url_prefix=url_prefix,
+        overwrite=overwrite,
+        reporter=TerminalReporter(),
+    )
+    main, apart = ("images", "review") if format == "imagefolder" else ("tasks.json", "review.json")
+    message = f"Wrote {result.exported:,} rows to {result.out / main} and {result.review:,} to {result.out / apart}."
+    finish(result, json, lambda: say(message + (f" Left out {result.left_out:,}." if result.left_out else "")))
 
 
 def demo(

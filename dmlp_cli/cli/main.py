@@ -20,10 +20,12 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     model_commands.pretrain,
     label_commands.features,
+    label_commands.select,
     label_commands.purify,
     model_commands.train,
     model_commands.evaluate,
     model_commands.predict,
+    label_commands.export,
     plugin_commands.plugins,
     label_commands.demo,
 ):

@@ -39,7 +39,7 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
             ("given", "purified", "rows"), ((row["given"], row["label"], f"{row['rows']:,}") for row in confusions)
         )
     method = "dividemix" if summary["inputs"]["encoder"] else "eac"
-    say(f"\nWrote {out / 'labels.csv'}.")
+    say(f"\nWrote {out / 'labels.csv'}. Open {out / 'report.html'} to see and check the changes.")
     say(f"Next: dmlp train --method {method}{flag('--purified', out, 'purified')}")
 
 

@@ -21,8 +21,8 @@ def task(row_id: str, url: str, label: str, confidence: float, details: dict[str
     }
 
 
-def local_url(file: str) -> str:
-    return LOCAL_FILES + quote(file, errors="surrogateescape")
+def url(prefix: str, file: str) -> str:
+    return prefix + quote(file, errors="surrogateescape")
 
 
 def labelling_config(classes: Sequence[str]) -> str:

@@ -17,7 +17,7 @@ from dmlp_cli.specs import EncoderRecord
 
 LABELS, SUMMARY, REPORT = "labels.csv", "summary.json", "report.html"
 SOFT_LABELS, CLASSIFIER = "soft_labels.safetensors", "classifier.safetensors"
-FILES = (LABELS, SUMMARY, SOFT_LABELS, CLASSIFIER)
+FILES = (LABELS, SUMMARY, REPORT, SOFT_LABELS, CLASSIFIER)
 COLUMNS = ("id", "label", "given_label", "confidence", "label_quality", "is_label_issue", "action")
 DECIMALS = 10_000
 

@@ -121,7 +121,7 @@ def _encode(
     if remaining < total:
         reporter.note(f"Resuming: {total - remaining:,} images are already encoded.")
     decoded = decoded_images(folder, [batches[number] for number in todo], encoder.preprocessing, device)
-    network, done = Network(encoder).on(device).eval(), total - remaining
+    network, done = Network(encoder).frozen_on(device), total - remaining
     # Each process does a like share, so the first one's progress stands for all.
     everyone = processes.count()
     with reporter.task("Encoding", total * everyone, "images", done * everyone) as advance:

@@ -28,6 +28,7 @@ from dmlp_cli.purifier.auto import purify_auto
 from dmlp_cli.purifier.decisions import ACTIONS, SKIPPED, Decisions, decide
 from dmlp_cli.purifier.paper import purify_paper
 from dmlp_cli.purifier.problem import UNLABELLED, Posterior
+from dmlp_cli.report.pages import write_report
 from dmlp_cli.settings import PaperSettings, TableOptions
 
 Preset = Literal["auto", "paper"]
@@ -66,6 +67,7 @@ def purify(
         "probabilities": _spread(job.data, posterior.top_probabilities, 0),
     }
     writers = folder_format.writers(purified, soft_labels, {"weight": posterior.weight, "bias": posterior.bias})
+    writers[folder_format.REPORT] = lambda path: write_report(path, purified, soft_labels["classes"].long(), pictures)
     writing.write_files(out, writers, overwrite)
     return purified
 
@@ -151,6 +153,7 @@ def _summarise(job: Job, decisions: Decisions, assessment: Assessment, settings:
         "classes": names,
         "rows_before": torch.bincount(given[labelled], minlength=len(names)).tolist(),
         "rows_after": torch.bincount(label, minlength=len(names)).tolist(),
+        "rows_unchanged": torch.bincount(label[label == given], minlength=len(names)).tolist(),
         "confusions": [
             {"given": names[before], "label": names[after], "rows": rows}
             for (before, after), rows in moves.most_common(CONFUSIONS_KEPT)

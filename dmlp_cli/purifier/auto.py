@@ -7,9 +7,9 @@ from dmlp_cli.errors import DmlpError, gigabytes
 from dmlp_cli.hardware import free_memory
 from dmlp_cli.purifier.chains import BATCH, CHAINS, CLASSES_KEPT, Chains, Recipe
 from dmlp_cli.purifier.problem import OUTSIDE, OnProgress, Posterior, Problem, summarise
-from dmlp_cli.purifier.shard import SEARCH_WIDTH, Shard, shard_count
+from dmlp_cli.purifier.shard import Shard, shard_count
 from dmlp_cli.purifier.typicality import find_strays
-from dmlp_cli.purifier.whitening import MAX_WIDTH, Whitening
+from dmlp_cli.purifier.whitening import MAX_WIDTH, SEARCH_WIDTH, Whitening
 
 CPU = torch.device("cpu")
 WHITENING_ROWS = 1 << 14
@@ -41,7 +41,7 @@ def purify_auto(
                 chains.update_noise_model()
             if recipe.eac and number == 0:
                 chains.train_classifier(round_ / recipe.rounds, (round_ + 1) / recipe.rounds)
-            chains.correct_with_trusted()
+            chains.correct_with_trusted(is_first=round_ == 0)
             chains.update_labels()
             on_progress((number + (round_ + 1) / recipe.rounds) / len(shards))
         given = chains.shard.given

@@ -39,7 +39,11 @@ EAC_PENALTY = 0.25
 IPC_PENALTY = 2.0
 # The prior on the weights of the classifier, the IPC step, the given label and the neighbours' votes.
 BLEND_MEAN = (0.85, 0.0, 1.0, 0.3)
-BLEND_PRECISION = (2.0, 1.0, 5.0, 5.0)
+BLEND_PRECISION = (5.0, 200.0, 12.0, 12.0)
+# The first IPC step may have whole classes to put right. Later large ones only memorise the trusted rows.
+FIRST_BLEND_PRECISION = (2.0, 1.0, 5.0, 5.0)
+# Targeted rows are the hard ones. At full weight they would make every row look doubtful.
+TARGETED_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,7 @@ class Chains:
         norms = self.classifier[..., :-1].norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
         self.classifier *= norms.mean() / norms
 
-    def correct_with_trusted(self) -> None:
+    def correct_with_trusted(self, is_first: bool) -> None:
         """IPC: move every label against the meta-gradient, by the step that held-out rows favour.
 
         The move is linear in a row's features, so it joins the classifier's weights and needs no storage.
@@ -134,7 +138,10 @@ class Chains:
             sources.append(self.log_noise[self.shard.given[at], fold] * recipe.noise_model)
             sources.append(self.ballots.evidence(self.shard.neighbours[at])[rows, fold] * recipe.votes)
             evidence = torch.stack(sources).transpose(1, 2)
-            default, precision = evidence.new_tensor(BLEND_MEAN), evidence.new_tensor(BLEND_PRECISION)
+            default, precision = (
+                evidence.new_tensor(BLEND_MEAN),
+                evidence.new_tensor(FIRST_BLEND_PRECISION if is_first else BLEND_PRECISION),
+            )
             for chain, start in enumerate(self.blend):
                 others = fold != chain
                 self.blend[chain] = fit_blend(
@@ -151,7 +158,7 @@ class Chains:
         """(chains, trusted): weights that give the trusted rows the data set's mix of classes. 0 where unseen."""
         seen = self.sees.float()
         if self.representative:
-            return seen
+            return torch.where(self.sees_fairly, 1.0, TARGETED_WEIGHT * seen)
         weights = (
             seen * ((self.beliefs.totals() + 1) / torch.bincount(self.truth, minlength=self.class_count))[:, self.truth]
         )

@@ -18,7 +18,7 @@ def nearest(points: Tensor, count: int) -> Tensor:
     Rows are clustered into cells. Each is a candidate in its few nearest cells, and searches its own.
     """
     centres = _place_cells(points)
-    cells = _nearest_cells(points, centres, min(CELLS_PER_ROW, len(centres)))
+    cells = nearest_cells(points, centres, min(CELLS_PER_ROW, len(centres)))
     everyone = torch.arange(len(points), device=points.device)
     searchers = _group(cells[:, 0], everyone, len(centres))
     listed = _group(cells.flatten(), everyone.repeat_interleave(cells.shape[1]), len(centres))
@@ -38,12 +38,12 @@ def _place_cells(points: Tensor) -> Tensor:
     centres = points[: max(1, len(points) // ROWS_PER_CELL)]
     sample = points[: ROWS_TO_PLACE_A_CELL * len(centres)]
     for _ in range(4):
-        members = _nearest_cells(sample, centres, 1)[:, 0] == torch.arange(len(centres), device=points.device)[:, None]
+        members = nearest_cells(sample, centres, 1)[:, 0] == torch.arange(len(centres), device=points.device)[:, None]
         centres = normalize(members.to(points.dtype) @ sample + 1e-3 * centres)
     return centres
 
 
-def _nearest_cells(points: Tensor, centres: Tensor, count: int) -> Tensor:
+def nearest_cells(points: Tensor, centres: Tensor, count: int) -> Tensor:
     parts = chunks(len(points), len(centres), points.device)
     return torch.cat([(points[part] @ centres.T).float().topk(count, dim=1).indices for part in parts])
 

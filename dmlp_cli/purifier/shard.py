@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.purifier.eac import with_bias_column
@@ -16,7 +15,6 @@ from dmlp_cli.purifier.whitening import Whitening
 MOST_ROWS = 1 << 18
 MOST_ROWS_PER_CLASS = 256
 NEIGHBOURS = 5
-SEARCH_WIDTH = 384
 
 
 def shard_count(rows: int, classes: int) -> int:
@@ -56,11 +54,8 @@ class Shard:
         order = places.argsort()
         given = torch.cat([problem.given[rows], problem.trusted_given])[order]
 
-        # Half-whitened features find better neighbours than raw or fully whitened ones.
-        emphasis = (whitening.variance[-SEARCH_WIDTH:] ** 0.25).to(dtype)
-        points = torch.empty(len(places), len(emphasis), dtype=dtype, device=device)
-        for part in chunks(len(places), len(emphasis), device):
-            points[part] = normalize(stored[part, -len(emphasis) - 1 : -1].to(device, dtype) * emphasis)
+        parts = chunks(len(places), stored.shape[1], device)
+        points = torch.cat([whitening.for_search(stored[part, :-1].to(device, dtype)) for part in parts])
         neighbours = nearest(points, min(NEIGHBOURS, len(places) - 1))
         source_rows = torch.cat([rows, trusted.rows])[order]
         return cls(stored, given.to(device), source_rows, places[len(rows) :].to(device), neighbours, points)

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 MAX_WIDTH = 1024
+SEARCH_WIDTH = 384
 # Directions this much weaker than the mean one hold rounding error or a duplicated column.
 WEAKEST_DIRECTION = 1e-4
 # Rows further than this many median distances from the centre are pulled in to it.
@@ -53,6 +55,11 @@ class Whitening:
         centred = features.to(self.centre.device).to(self.centre.dtype) - self.centre
         standard = centred.mul_(self.scale).float().clamp_(-LARGEST, LARGEST)
         return _pull_in(standard, self.radius).to(dtype) @ self.projection.to(dtype)
+
+    def for_search(self, whitened: Tensor) -> Tensor:
+        """Unit-length and half-whitened, which finds better neighbours than raw or fully whitened features do."""
+        emphasis = (self.variance[-SEARCH_WIDTH:] ** 0.25).to(whitened.dtype)
+        return normalize(whitened[:, -len(emphasis) :] * emphasis)
 
     def on_raw(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Weights over whitened features and a bias column, as weight and bias over the raw features."""

@@ -1,0 +1,87 @@
+"""`dmlp select`: choose which rows a person should verify."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count as counting
+from pathlib import Path
+
+import torch
+
+from dmlp_cli.data import writing
+from dmlp_cli.data.delimited import write_csv
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.hardware import choose_device
+from dmlp_cli.pipeline.common import PathLike, images_at_hand, optional_path, path_list
+from dmlp_cli.pipeline.inputs import load_job
+from dmlp_cli.progress import Reporter
+from dmlp_cli.purifier.selection import choose_rows
+from dmlp_cli.report.pages import write_selection
+from dmlp_cli.settings import TableOptions
+
+DEFAULT_NAME = "to_verify"
+FEWEST_BY_DEFAULT, MOST_BY_DEFAULT, DEFAULT_PER_CLASS = 200, 2000, 5
+MOST_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Selection:
+    out: Path
+    page: Path
+    ids: list[str]
+    sampled: list[str]
+    """For each id, `random` or `targeted`."""
+
+
+def select(
+    features: PathLike = "feats.safetensors",
+    *,
+    labels: PathLike | None = None,
+    val: PathLike | Sequence[PathLike] | None = None,
+    count: int | None = None,
+    out: PathLike | None = None,
+    images: PathLike | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    overwrite: bool = False,
+    check_order: bool = True,
+    tables: TableOptions = TableOptions(),
+    reporter: Reporter = Reporter(),
+) -> Selection:
+    """Write a table of rows to verify, and a page to verify them in. `val` holds the rows verified so far."""
+    if count is not None and not 1 <= count <= MOST_ROWS:
+        raise DmlpError(f"--count must be from 1 to {MOST_ROWS:,}, not {count}.")
+    val, labels = path_list(val), optional_path(labels)
+    # The page's verdicts may be filled in though the table is not, so an earlier round is never replaced unasked.
+    table = Path(out) if out else _unused_name()
+    page = table.with_suffix(".html")
+    if table.suffix.lower() != ".csv":
+        raise DmlpError(f"--out must name a .csv file, not {table}.")
+    writing.check_replaceable(table.parent, [table.name, page.name], overwrite, [labels, *val])
+    job = load_job(Path(features), labels, val, None, tables, check_order, reporter)
+    pictures, listing = images_at_hand(job.data, images, reporter), job.data.listing
+    if not job.problem.untrusted.any():
+        raise DmlpError("Every row is already verified.")
+
+    count = count or min(MOST_BY_DEFAULT, max(FEWEST_BY_DEFAULT, DEFAULT_PER_CLASS * len(job.classes)))
+    with reporter.task("Choosing", 1) as advance, torch.inference_mode():
+        random, targeted = choose_rows(job.problem, count, choose_device(device), seed, advance)
+    # Mixed together, so that someone who stops halfway still has some of each.
+    order = torch.randperm(len(random) + len(targeted), generator=torch.Generator().manual_seed(seed))
+    rows = job.data.usable[torch.cat([random, targeted])[order]].tolist()
+    sampled = ["random" if place < len(random) else "targeted" for place in order.tolist()]
+    ids, given = [listing.ids[row] for row in rows], [listing.labels[row] for row in rows]
+    writers: dict[str, writing.Writer] = {
+        table.name: lambda path: write_csv(
+            path, {"id": ids, "label": [""] * len(ids), "given_label": given, "sampled": sampled}
+        ),
+        page.name: lambda path: write_selection(
+            path, listing, rows, sampled, job.classes.names, pictures, job.data.fingerprint
+        ),
+    }
+    writing.write_files(table.parent, writers, overwrite)
+    return Selection(table, page, ids, sampled)
+
+
+def _unused_name() -> Path:
+    names = (Path(f"{DEFAULT_NAME}-{number}.csv" if number > 1 else f"{DEFAULT_NAME}.csv") for number in counting(1))
+    return next(name for name in names if not name.exists() and not name.with_suffix(".html").exists())

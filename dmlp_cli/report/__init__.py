@@ -1,0 +1,1 @@
+"""The self-contained pages in which a person reviews labels."""

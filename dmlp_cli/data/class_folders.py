@@ -26,10 +26,13 @@ class Names:
     def claim(self, stem: str, suffix: str = "") -> str:
         stem = UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", stem)
         if len(encoded := os.fsencode(stem)) > LONGEST_STEM_BYTES:
-            stem = encoded[:LONGEST_STEM_BYTES].decode(errors="ignore")
-        key = unicodedata.normalize("NFC", stem + suffix).casefold()
-        uses = self._uses[key] = self._uses.get(key, 0) + 1
-        return stem + suffix if uses == 1 else self.claim(f"{stem[:150]}-{uses}", suffix)
+            stem = encoded[: LONGEST_STEM_BYTES - 1].decode(errors="ignore") + "~"
+        while True:
+            key = unicodedata.normalize("NFC", stem + suffix).casefold()
+            uses = self._uses[key] = self._uses.get(key, 0) + 1
+            if uses == 1:
+                return stem + suffix
+            stem = f"{stem}-{uses}"
 
 
 def check_replaceable(out: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
@@ -73,13 +76,16 @@ def write_class_folders(
             new / MANIFEST, {"id": [row[0] for row in rows], "label": [row[3] for row in rows], "exported_as": places}
         )
         (new / SEAL).write_text(_seal(new))
-        if out.exists():
-            out.rename(scratch / "old")
-        new.rename(out)
+        old = out.rename(scratch / "old") if out.exists() else None
+        try:
+            new.rename(out)
+        finally:
+            if old and not out.exists():
+                old.rename(out)
 
 
 def _seal(folder: Path) -> str:
-    """Changes if any file is added, moved, removed or rewritten. Hidden files, such as a file manager leaves, do not count."""
+    """Changes if any file is added, moved, removed or rewritten. A file manager's hidden files do not count."""
     found = []
     for place, _, names in os.walk(folder):
         inside = os.path.relpath(place, folder)

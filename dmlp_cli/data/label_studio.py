@@ -6,10 +6,13 @@ from typing import Any
 from urllib.parse import quote, unquote
 from xml.sax.saxutils import quoteattr
 
+from dmlp_cli.errors import DmlpError
+
 LOCAL_FILES = "/data/local-files/?d="
 ID_KEY = "dmlp_id"
 # Label Studio puts eight hex digits before the name of an uploaded file.
 UPLOAD_PREFIX = re.compile(r"^/data/upload/\d+/(?:[0-9a-f]{8}-)?")
+NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def task(row_id: str, url: str, label: str, confidence: float, details: dict[str, str]) -> dict[str, Any]:
@@ -26,6 +29,10 @@ def url(prefix: str, file: str) -> str:
 
 
 def labelling_config(classes: Sequence[str]) -> str:
+    if name := next(filter(NOT_XML.search, classes), None):
+        raise DmlpError(
+            f"The class {name!r} has a control character, which Label Studio cannot hold. Rename it and purify again."
+        )
     choices = "".join(f"    <Choice value={quoteattr(name)}/>\n" for name in classes)
     return (
         '<View>\n  <Image name="image" value="$image"/>\n'

@@ -1,15 +1,16 @@
 """`dmlp export`: give the corrected data set back in the user's layout."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from dmlp_cli.data import class_folders, label_studio, writing
+from dmlp_cli.data.classes import Classes
 from dmlp_cli.data.listing import Listing, stat_files
 from dmlp_cli.data.purified import Purified, read_purified
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.pipeline.common import PathLike, locate_images, warn_of_problems
+from dmlp_cli.pipeline.common import PathLike, locate_images, warn_of_problems, warn_of_spellings
 from dmlp_cli.progress import Reporter
 
 TASKS, REVIEW_TASKS, CONFIG = "tasks.json", "review.json", "labeling_config.xml"
@@ -39,6 +40,10 @@ def export(
     if format not in ("imagefolder", "label-studio"):
         raise DmlpError(f"Unknown format {format!r}. Use imagefolder or label-studio.")
     result, out = read_purified(Path(purified)), Path(out or ("export" if format == "imagefolder" else format))
+    # Someone editing labels.csv may have typed Cat for cat.
+    classes = Classes(result.summary["classes"], result.labels)
+    warn_of_spellings(classes, reporter)
+    result = replace(result, labels=classes.spell(classes.codes(result.labels)))
     rows = [row for row, action in enumerate(result.actions) if action != "skipped" and result.labels[row]]
     if format == "label-studio":
         files = locate_images(result.listing, None, images)[1] if images else result.files or result.ids
@@ -83,5 +88,6 @@ def _write_tasks(
         return write
 
     config = label_studio.labelling_config(sorted({*result.summary["classes"], *(result.labels[row] for row in rows)}))
-    writers = {TASKS: writer(False), REVIEW_TASKS: writer(True), CONFIG: lambda path: path.write_text(config, "utf-8")}
+    writers = {TASKS: writer(False), REVIEW_TASKS: writer(True)}
+    writers[CONFIG] = lambda path: path.write_text(config, "utf-8")
     writing.write_files(out, writers, overwrite)

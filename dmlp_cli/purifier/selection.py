@@ -70,5 +70,8 @@ def _cluster_centres(points: Tensor, weights: Tensor, count: int, generator: tor
         )
     closeness = (points * centres[cells]).sum(1) * (weights / weights.max()).square()
     best = closeness.new_full((count,), -2).scatter_reduce_(0, cells, closeness, "amax")
-    # Clusters can be empty, or tied between duplicates. The next closest rows then fill in.
-    return (closeness + 4 * (closeness == best[cells])).topk(count).indices
+    # Of duplicates that tie, only the first stands for its cluster. The next closest rows fill in for empty clusters.
+    tied = (closeness == best[cells]).nonzero()[:, 0]
+    first = tied.new_full((count,), len(points)).scatter_reduce_(0, cells[tied], tied, "amin")
+    closeness[first[first < len(points)]] += 4
+    return closeness.topk(count).indices

@@ -1,4 +1,6 @@
 const PAGE = 70;
+// In Chromium, a local file that touches storage while it loads sometimes gets a copy that a reload loses.
+const STORAGE_DELAY_MS = 300;
 const FORMULA = /^'*(?![+-]\d+\.?\d*(?:[eE][+-]?\d+)?$)[=+\-@\t\r]/;
 const gallery = byId("gallery");
 let verdicts = new Map();
@@ -24,9 +26,15 @@ function withStorage(change = () => {}) {
 
 function makeCard(row) {
   const choices = [...new Set([row.label, row.given, ...(row.suggestions ?? [])])].filter(Boolean).slice(0, 4);
-  const note = (name) => (name === row.given ? " (given)" : name === row.label ? ` (${Math.round(100 * row.confidence)}%)` : "");
+  const note = (name) => (name === row.given ? "given" : name === row.label ? `${Math.round(100 * row.confidence)}%` : "");
   const buttons = choices.map((name, at) =>
-    element("button", { tabIndex: -1, title: name, onclick: () => decide(verdictOf() === name ? "" : name) }, `${at + 1}  ${name}${note(name)}`),
+    element(
+      "button",
+      { tabIndex: -1, title: name, onclick: () => decide(verdictOf() === name ? "" : name) },
+      element("kbd", {}, at + 1),
+      element("span", {}, name),
+      element("small", {}, note(name)),
+    ),
   );
   const other = element("input", { tabIndex: -1, placeholder: "another class", ariaLabel: `Class of ${row.id}` });
   other.setAttribute("list", "classes");
@@ -121,5 +129,9 @@ fillFilter("class-filter", "all classes", data.cards.flatMap((row) => [row.label
 fillFilter("action-filter", "all rows", data.cards.map((row) => row.action));
 byId("more").onclick = showMore;
 byId("download").onclick = download;
-withStorage();
-applyFilters();
+onload = () =>
+  setTimeout(() => {
+    withStorage();
+    applyFilters();
+    byId("review").hidden = false;
+  }, STORAGE_DELAY_MS);

@@ -13,6 +13,7 @@ LARGEST_SIDE, SMALLEST_SIDE = 160, 32
 MOST_BYTES = 14_000_000
 # What a pixel of a busy photo takes at this quality, once it is text.
 QUALITY, BYTES_PER_PIXEL = 70, 0.4
+QUALITY_OF_SMALL = 92
 
 
 def thumbnails(folder: Path, files: Sequence[str]) -> list[str]:
@@ -32,5 +33,7 @@ def _thumbnail(path: Path, side: int) -> str:
     image.thumbnail((side, side))
     image.info.clear()  # comments in the original must not travel with the page
     encoded = io.BytesIO()
-    image.save(encoded, "JPEG", quality=QUALITY, optimize=True)
+    # The page enlarges a small image, and its artefacts with it.
+    quality = QUALITY_OF_SMALL if 2 * max(image.size) <= side else QUALITY
+    image.save(encoded, "JPEG", quality=quality, optimize=True)
     return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()

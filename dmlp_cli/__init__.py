@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from dmlp_cli.pipeline.evaluate_labels import evaluate_labels as evaluate_labels
     from dmlp_cli.pipeline.evaluate_model import evaluate_model as evaluate_model
     from dmlp_cli.pipeline.export import export as export
-    from dmlp_cli.pipeline.select import select as select
     from dmlp_cli.pipeline.features import features as features
     from dmlp_cli.pipeline.predict import predict as predict
     from dmlp_cli.pipeline.pretrain import pretrain as pretrain
     from dmlp_cli.pipeline.purify import purify as purify
     from dmlp_cli.pipeline.purify import purify_arrays as purify_arrays
+    from dmlp_cli.pipeline.select import select as select
     from dmlp_cli.pipeline.train import train as train
 
 _COMMANDS = (

@@ -20,6 +20,7 @@ LARGEST_IMAGE_SIZE = 2048
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 # Enough pixels in a batch to fill a GPU, or few enough to stay near a CPU's cache.
 BATCH_PIXELS = {"cpu": 16 * 112**2, "cuda": 128 * 224**2}
+LARGEST_BATCH = {"cpu": 64, "cuda": 512}
 
 
 class Network(nn.Module):
@@ -96,7 +97,7 @@ def load_weights(module: nn.Module, weights: dict[str, Tensor], source: Path) ->
 
 
 def batch_size_for(size: int, device: torch.device) -> int:
-    return min(512, max(4, BATCH_PIXELS[device.type] // size**2))
+    return min(LARGEST_BATCH[device.type], max(4, BATCH_PIXELS[device.type] // size**2))
 
 
 def batches_of(files: Sequence[str], size: int, device: torch.device) -> list[Sequence[str]]:

@@ -52,7 +52,7 @@ class PaperSettings:
     eac_rate: float = option(0.005, "Adam's learning rate for the linear classifier.")
     period: int = option(20, "Epochs between substitutions (T).")
     substitution_rate: float = option(1.0, "The share of each label that a substitution replaces (eta_E).")
-    entropy: float = option(1.0, "The weight of the entropy terms in both losses.")
+    entropy: float = option(0.5, "The weight of the entropy terms in both losses.")
 
     def __post_init__(self) -> None:
         check_range(self, "epochs", "ipc_batch", "eac_batch", "period", "alpha", "ridge", above=0)

@@ -3,6 +3,8 @@
 import torch
 from torch.nn.functional import cross_entropy, normalize, one_hot
 
+from dmlp_cli.purifier.paper import CENTRING_ROWS
+
 
 def entropy(logits):
     return -(logits.softmax(1) * logits.log_softmax(1)).sum(1).mean()
@@ -10,8 +12,9 @@ def entropy(logits):
 
 def algorithm1(problem, settings, seed, dtype):
     """Soft labels, (rows, classes). Trusted rows take no part and are flat."""
-    features = normalize(problem.features[:].to(dtype))
-    clean_features = normalize(problem.trusted.features.to(dtype))
+    centre = problem.features[:: max(1, len(problem.given) // CENTRING_ROWS)].to(dtype).median(0).values
+    features = normalize(problem.features[:].to(dtype) - centre)
+    clean_features = normalize(problem.trusted.features.to(dtype) - centre)
     clean_labels = one_hot(problem.trusted.labels, problem.classes).to(dtype)
     given = (problem.given[:, None] == torch.arange(problem.classes)).to(dtype)
     ridge = settings.ridge * torch.eye(features.shape[1], dtype=dtype)

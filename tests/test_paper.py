@@ -7,7 +7,7 @@ from dmlp_cli.errors import DmlpError
 from dmlp_cli.purifier import ipc
 from dmlp_cli.purifier.auto import CPU
 from dmlp_cli.purifier.paper import Algorithm1, purify_paper
-from dmlp_cli.purifier.problem import UNLABELLED
+from dmlp_cli.purifier.problem import UNLABELLED, Problem, Trusted
 from dmlp_cli.settings import PaperSettings
 from tests.algorithm1 import algorithm1
 from tests.synthetic import clusters, share
@@ -83,3 +83,15 @@ def test_every_row_trusted():
 def test_needs_trusted_labels():
     with pytest.raises(DmlpError, match="--val"):
         purify_paper(clusters().problem(0), SHORT, CPU)
+
+
+def test_positive_features_do_not_collapse_to_one_class():
+    generator = torch.Generator().manual_seed(0)
+    truth = torch.arange(6000) % 5
+    features = 3 + torch.randn(5, 32, generator=generator)[truth] * 0.5 + torch.randn(6000, 32, generator=generator)
+    given = torch.where(
+        torch.rand(6000, generator=generator) < 0.85, torch.randint(5, (6000,), generator=generator), truth
+    )
+    problem = Problem(features, given, 5, Trusted.sampled_from(features, torch.arange(200), truth[:200]))
+    labels = purify_paper(problem, PaperSettings(), torch.device("cpu")).top_classes[:, 0]
+    assert (labels == truth)[200:].float().mean() > 0.8

@@ -186,8 +186,8 @@ def pretrain(
         if before := result.training["before"]:
             after = result.training["metrics"]
             say(
-                f"Nearest-neighbour accuracy: {percent(before['knn_accuracy'])} before, {percent(after.get('knn_accuracy'))} "
-                f"after. Linear probe: {percent(after.get('linear_accuracy'))}."
+                f"Nearest-neighbour accuracy: {percent(before['knn_accuracy'])} before, "
+                f"{percent(after.get('knn_accuracy'))} after. Linear probe: {percent(after.get('linear_accuracy'))}."
             )
         say(f"Next: dmlp features {shlex.quote(str(images))} --encoder {shlex.quote(str(out))}")
 

@@ -7,7 +7,7 @@ from dmlp_cli.purifier.problem import UNLABELLED, Rows
 
 FEWEST_ROWS = 30
 FEWEST_SAMPLED, MOST_SAMPLED, SAMPLED_PER_CLASS = 8192, 65_536, 8
-MOST_COLUMNS = 512
+MOST_CELLS, FEWEST_COLUMNS, MOST_COLUMNS = 1 << 22, 512, 2048
 Z_OF_A_RELATION = 3.0
 
 
@@ -20,7 +20,8 @@ def at_chance(features: Rows, labels: Tensor, classes: int) -> bool:
     freedom = int((sizes > 0).sum()) - 1
     if freedom < 1 or len(rows) - freedom < FEWEST_ROWS:
         return False
-    sample = features[rows][:, :: -(-features.shape[1] // MOST_COLUMNS)]
+    columns = min(MOST_COLUMNS, max(FEWEST_COLUMNS, MOST_CELLS // len(rows)))
+    sample = features[rows][:, :: -(-features.shape[1] // columns)]
     # Which side of the median each value lies on is all this needs, and no scale or outlier can upset it.
     sample = (sample > sample[:: -(-len(sample) // 255)].median(0).values).float()
     sample -= sample.mean(0)

@@ -18,9 +18,8 @@ def scores(weights: Tensor, features: Tensor) -> Tensor:
     return flat.to(weights.dtype).unflatten(0, weights.shape[:-1])
 
 
-def entropy_gradient(logits: Tensor) -> Tensor:
-    """The gradient of H(softmax(logits)) along the class dimension."""
-    probabilities = logits.softmax(-2)
+def entropy_gradient(logits: Tensor, probabilities: Tensor) -> Tensor:
+    """The gradient of H(probabilities) with respect to the logits that they are the softmax of."""
     return probabilities * ((probabilities * logits).sum(-2, keepdim=True) - logits)
 
 
@@ -39,7 +38,7 @@ def gradient(
     logits = scores(weights, features)
     slope = logits.softmax(-2)
     if entropy:
-        slope.add_(entropy_gradient(logits), alpha=entropy)
+        slope.add_(entropy_gradient(logits, slope), alpha=entropy)
     slope.scatter_add_(-2, target_classes, -target_mass)
     if row_weights is not None:
         slope *= row_weights

@@ -32,7 +32,7 @@ def label_direction(
     predictions = moments.to(solved.dtype) @ solved.T
     slope = 2 * (predictions - truth)
     if entropy:
-        slope += entropy * entropy_gradient(predictions)
+        slope += entropy * entropy_gradient(predictions, predictions.softmax(-2))
     return (slope * share).to(solved.dtype) @ solved
 
 

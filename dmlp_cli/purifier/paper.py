@@ -9,13 +9,15 @@ from torch.nn.functional import normalize, one_hot
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.purifier import eac, ipc
-from dmlp_cli.purifier.problem import OnProgress, Posterior, Problem, chunks, summarise
+from dmlp_cli.purifier.problem import OnProgress, Posterior, Problem, summarise
 from dmlp_cli.settings import PaperSettings
 
+CENTRING_ROWS = 2048
 
-def unit_length(rows: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
-    """Each row is first divided by its largest value, so that its length neither overflows nor vanishes."""
-    rows = rows.to(device, torch.promote_types(rows.dtype, dtype))
+
+def unit_length(rows: Tensor, centre: Tensor, dtype: torch.dtype) -> Tensor:
+    """Centred, then scaled. Each row is first divided by its largest value, so that its length cannot overflow."""
+    rows = rows.to(centre) - centre
     return normalize(rows / rows.abs().amax(1, keepdim=True).clamp(min=torch.finfo(rows.dtype).tiny)).to(dtype)
 
 
@@ -40,9 +42,15 @@ class Batch:
     """One IPC batch. Batches are fixed, so each is factorised once."""
 
     def __init__(
-        self, problem: Problem, rows: Tensor, trusted: Tensor, settings: PaperSettings, dtype: torch.dtype
+        self,
+        problem: Problem,
+        rows: Tensor,
+        trusted: Tensor,
+        centre: Tensor,
+        settings: PaperSettings,
+        dtype: torch.dtype,
     ) -> None:
-        unit = unit_length(problem.features[rows], trusted.device, trusted.dtype)
+        unit = unit_length(problem.features[rows], centre, trusted.dtype)
         self.rows, self.settings = rows, settings
         self.features = eac.with_bias_column(unit).to(dtype)
         # A penalty below the Gram matrix's rounding error would leave it singular.
@@ -90,12 +98,21 @@ class Algorithm1:
         if not len(problem.trusted):
             raise DmlpError("--preset paper needs trusted labels. Pass them with --val, or use the default preset.")
         dtype = dtype or fast_dtype(device)
-        trusted = unit_length(problem.trusted.features, device, torch.promote_types(dtype, torch.float32))
+        # Features that are all positive point nearly one way, and the entropy term then collapses them to one class.
+        known, precise = problem.trusted.features, torch.promote_types(dtype, torch.float32)
+        sample = problem.features[:: max(1, len(problem.given) // CENTRING_ROWS)].to(
+            device, torch.promote_types(known.dtype, precise)
+        )
+        self.centre = centre = sample.median(0).values
+        self.length = float((sample - centre).double().norm(dim=1).median()) or 1.0
+        trusted = unit_length(known, centre, precise)
         rows = problem.untrusted.nonzero()[:, 0]
         rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(seed))]
         self.settings = settings
         self.batches = [
-            Batch(problem, part, trusted, settings, dtype) for part in rows.split(settings.ipc_batch) if len(part)
+            Batch(problem, part, trusted, centre, settings, dtype)
+            for part in rows.split(settings.ipc_batch)
+            if len(part)
         ]
         self.truth = one_hot(problem.trusted.labels, problem.classes).T.to(trusted).contiguous()
         self.classifier = Adam(trusted.new_zeros(problem.classes, trusted.shape[1] + 1), settings.eac_rate)
@@ -132,8 +149,8 @@ def purify_paper(
     rows = len(problem.given)
     top_classes, top_probabilities, of_given = summarise(algorithm.soft_labels(rows), problem.given.to(device))
     # The classifier saw unit-length rows. Dividing by the usual length makes it linear in the raw ones.
-    length = problem.features[next(chunks(rows, problem.features.shape[1], device))].double().norm(dim=1).median()
     weights = algorithm.classifier.values.cpu()
     stray = torch.zeros(rows, dtype=torch.bool)
-    weight, bias = weights[:, :-1] / (float(length) or 1.0), weights[:, -1]
+    weight = weights[:, :-1].double() / algorithm.length
+    weight, bias = weight.float(), (weights[:, -1] - weight @ algorithm.centre.cpu().double()).float()
     return Posterior(top_classes, top_probabilities, of_given, stray, weight, bias, None)

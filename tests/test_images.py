@@ -29,7 +29,7 @@ FORMS = {
 
 
 def load(path, size=8, **settings):
-    return np.asarray(load_square(path, Preprocessing(size, **settings)), dtype=int)
+    return load_square(path, Preprocessing(size, **settings)).numpy().astype(int)
 
 
 def speckles(width, height):

@@ -31,7 +31,7 @@ def decode_batch(folder: Path, files: Sequence[str], preprocessing: Preprocessin
     problems = {}
     for position, file in enumerate(files):
         try:
-            pixels[position] = np.asarray(load_square(os.path.join(folder, file), preprocessing))
+            pixels[position] = load_square(os.path.join(folder, file), preprocessing).numpy()
         except UnreadableImage as error:
             problems[position] = str(error)
     return Decoded(torch.from_numpy(pixels), problems)

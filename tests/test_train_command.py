@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from dmlp_cli.data.purified import read_purified
-from dmlp_cli.pipeline.train import TrainingSet
+from dmlp_cli.pipeline.train_job import TrainingSet
 from dmlp_cli.training import image_store
 from dmlp_cli.training.learner import Learner
 from tests import training

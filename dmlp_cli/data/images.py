@@ -64,9 +64,8 @@ def load_square(path: Path | str, preprocessing: Preprocessing) -> Tensor:
     if (width, height) != image.size:
         # torch's resampling follows PIL's to within one level, in a third of the time.
         mode = "bilinear" if preprocessing.interpolation == "bilinear" else "bicubic"
-        pixels = interpolate(pixels[None].permute(0, 3, 1, 2), (height, width), mode=mode, antialias=True)[0].permute(
-            1, 2, 0
-        )
+        resized = interpolate(pixels[None].permute(0, 3, 1, 2), (height, width), mode=mode, antialias=True)
+        pixels = resized[0].permute(1, 2, 0)
     left, top = round((width - size) / 2), round((height - size) / 2)
     return pixels[top : top + size, left : left + size]
 

@@ -123,3 +123,8 @@ def stat_files(folder: Path, files: list[str]) -> list[tuple[int, int] | None]:
         return status.st_size, status.st_mtime_ns
 
     return list(map(stat, files))
+
+
+def file_sizes(folder: Path, files: list[str]) -> list[int | None]:
+    """For a fingerprint that must survive a move of the images, which changes their times."""
+    return [stat[0] if stat else None for stat in stat_files(folder, files)]

@@ -103,11 +103,8 @@ def _map_safetensors(path: Path) -> Matrix:
     entry = tensors["features" if "features" in names else names[0]]
     if entry["dtype"] not in SAFETENSORS_DTYPES:
         raise DmlpError(f"{path} holds {entry['dtype']} values. Save the features as float16, bfloat16 or float32.")
-    dtype, offset, shape = (
-        SAFETENSORS_DTYPES[entry["dtype"]],
-        8 + length + entry["data_offsets"][0],
-        tuple(entry["shape"]),
-    )
+    dtype, shape = SAFETENSORS_DTYPES[entry["dtype"]], tuple(entry["shape"])
+    offset = 8 + length + entry["data_offsets"][0]
     return Matrix(str(path), lambda: np.memmap(path, dtype, "r", offset, shape), shape, entry["dtype"] == "BF16")
 
 

@@ -154,14 +154,8 @@ def _assemble(
     matrix: Tensor = torch.from_numpy(np.memmap(parts / "all", np.float16, "r+", shape=(len(listing), width)))
     problems, start = dict(listing.problems), 0
     for number, batch in enumerate(batches):
-        values, at = stored.read_tensors(_part(parts, number))["features"], rows[start : start + len(batch)]
-        failed = {
-            int(position): why for position, why in (stored.read_header(_part(parts, number)) or {})["problems"].items()
-        }
-        failed |= dict.fromkeys(
-            (~values.isfinite().all(1)).nonzero()[:, 0].tolist(), "the encoder gave NaN or too large a number"
-        )
-        values[list(failed)] = 0
+        values, failed = _read_part(_part(parts, number))
+        at = rows[start : start + len(batch)]
         matrix[at] = values
         problems |= {at[position]: why for position, why in failed.items()}
         start += len(batch)
@@ -174,6 +168,16 @@ def _assemble(
 
 def _part(parts: Path, number: int) -> Path:
     return parts / f"{number}.safetensors"
+
+
+def _read_part(part: Path) -> tuple[Tensor, dict[int, str]]:
+    """One batch's features, and the reason for each row that has none. Those rows are zero."""
+    values, header = stored.read_tensors(part)["features"], stored.read_header(part) or {}
+    failed = {int(position): why for position, why in header["problems"].items()}
+    not_finite = (~values.isfinite().all(1)).nonzero()[:, 0].tolist()
+    failed |= dict.fromkeys(not_finite, "the encoder gave NaN or too large a number")
+    values[list(failed)] = 0
+    return values, failed
 
 
 def _is_whole(part: Path) -> bool:

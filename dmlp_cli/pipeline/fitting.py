@@ -30,10 +30,10 @@ class OutputFolder:
         if processes.rank() == 0:
             writing.check_replaceable(self.path, [CONFIG, WEIGHTS, METRICS, *other_files], self.overwrite)
         if self.overwrite:
-            if processes.rank() == 0 and saved.exists() and not _has_fingerprint(saved, fingerprint):
-                saved.unlink()
+            if processes.rank() == 0 and not _can_resume(saved, fingerprint):
+                saved.unlink(missing_ok=True)
         else:
-            resumes = saved.exists() and checkpoint.read_header(saved)["fingerprint"] == fingerprint
+            resumes = checkpoint.belongs_to(saved, fingerprint)
             is_done = (
                 config.exists()
                 and stored.read_json(config).get("dmlp", {}).get("training", {}).get("fingerprint") == fingerprint
@@ -75,7 +75,8 @@ def run_plugin(
     return network.cpu().eval(), history
 
 
-def _has_fingerprint(saved: Path, fingerprint: str) -> bool:
+def _can_resume(saved: Path, fingerprint: str) -> bool:
+    """False for a damaged checkpoint too, where `checkpoint.belongs_to` would refuse it."""
     with suppress(DmlpError):
-        return checkpoint.read_header(saved)["fingerprint"] == fingerprint
+        return checkpoint.belongs_to(saved, fingerprint)
     return False

@@ -1,5 +1,6 @@
 """`dmlp pretrain`: learn an encoder from images alone."""
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from dmlp_cli import processes, registry
 from dmlp_cli.data import stored
 from dmlp_cli.data.classes import Classes
 from dmlp_cli.data.images import typical_side
-from dmlp_cli.data.listing import Listing, find_images, labels_from_folders, list_images, stat_files
+from dmlp_cli.data.listing import Listing, file_sizes, find_images, labels_from_folders, list_images
 from dmlp_cli.data.tables import read_table
 from dmlp_cli.encoders import CONFIG, Network, encoder_writers, load_encoder, record_of
 from dmlp_cli.errors import DmlpError
@@ -61,16 +62,9 @@ def pretrain(
     reporter: Reporter = Reporter(),
 ) -> PretrainResult:
     """Learn from every image in the folder. Labels, from class folders or a table, feed only the monitors."""
-    offer, place, output = (
-        registry.find("pretrainer", method),
-        choose_device(device),
-        OutputFolder(Path(out), overwrite),
-    )
-    own_options, folder, name = (
-        build_options(offer.spec.options, options or {}, f"The method {method}"),
-        Path(images),
-        str(encoder),
-    )
+    offer, place = registry.find("pretrainer", method), choose_device(device)
+    own_options = build_options(offer.spec.options, options or {}, f"The method {method}")
+    folder, name, output = Path(images), str(encoder), OutputFolder(Path(out), overwrite)
     if Path(name).resolve() == output.path.resolve():
         raise DmlpError(f"{name} is the encoder to start from, and inputs are never replaced. Choose another --out.")
     with processes.joined(place):
@@ -79,10 +73,10 @@ def pretrain(
         names = _labels_of(folder, files, labels, tables, reporter)
         side = typical_side(folder, files)
         # A bare architecture starts from scratch; a name that points to weights continues from them.
-        pretrained = ("." in name or ":" in name or Path(name).is_dir()) if pretrained is None else pretrained
-        small_stem = (
-            (not pretrained and (image_size or side) <= LARGEST_SMALL_IMAGE) if small_stem is None else small_stem
-        )
+        if pretrained is None:
+            pretrained = "." in name or ":" in name or Path(name).is_dir()
+        if small_stem is None:
+            small_stem = not pretrained and (image_size or side) <= LARGEST_SMALL_IMAGE
         torch.manual_seed(seed)
         start, architecture = load_encoder(EncoderRequest(name, image_size, side, pretrained, small_stem))
         if not any(parameter.requires_grad for parameter in start.module.parameters()):
@@ -91,8 +85,7 @@ def pretrain(
         settings = with_defaults(optimisation, start.module, pretrained, epochs, len(files), size, BATCH_FACTOR)
         training = {"method": method, "options": asdict(own_options), "encoder": name, "pretrained": pretrained}
         training |= {"image_size": size, "flip": flip, "seed": seed} | asdict(settings)
-        sizes = [stat and stat[0] for stat in stat_files(folder, files)]
-        fingerprint = stored.fingerprint(training, record_of(start, name).fingerprint, files, sizes)
+        fingerprint = stored.fingerprint(training, record_of(start, name).fingerprint, files, file_sizes(folder, files))
 
         if output.holds(fingerprint):
             reporter.note(f"{output.path} is up to date.")
@@ -128,9 +121,10 @@ def _monitor(store: ImageStore, labels: Tensor, epochs: int) -> Callable[[Networ
     rows = rows[labels[rows] >= 0]
     rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:MONITORED_ROWS]]
     can_score = len(rows) >= FEWEST_MONITORED and len(labels[rows].unique()) > 1
+    period = math.ceil(epochs / TIMES_MONITORED)
 
     def score(network: Network, done: int) -> dict[str, float]:
-        if not can_score or (done != epochs and done % -(-epochs // TIMES_MONITORED)):
+        if not can_score or (done != epochs and done % period):
             return {}
         with mixed_precision(store.device):
             features = store.outputs(network.embed, rows)

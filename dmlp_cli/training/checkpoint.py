@@ -24,6 +24,11 @@ def save(path: Path, method: Method, history: History, fingerprint: str) -> None
     writing.write_file(path, lambda staged: stored.save_tensors(staged, tensors, header))
 
 
+def belongs_to(path: Path, fingerprint: str) -> bool:
+    """Whether there is a checkpoint, and it is of the run with this fingerprint."""
+    return path.exists() and read_header(path)["fingerprint"] == fingerprint
+
+
 def read_header(path: Path) -> stored.Header:
     return stored.check_stamp(stored.read_header(path), "checkpoint", path)
 

@@ -28,7 +28,7 @@ def fit(
 ) -> checkpoint.History:
     """Train to the last epoch, from the checkpoint in `out` if it has this fingerprint."""
     run, saved, history = method.run, out / checkpoint.CHECKPOINT, []
-    if saved.exists() and checkpoint.read_header(saved)["fingerprint"] == fingerprint:
+    if checkpoint.belongs_to(saved, fingerprint):
         history = checkpoint.restore(saved, method)
         reporter.note(f"Resuming after epoch {len(history)} of {run.epochs}.")
     processes.wait_for_all()

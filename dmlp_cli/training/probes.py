@@ -1,5 +1,6 @@
 """How well features separate classes. These scores are monitors: nothing is chosen by them."""
 
+import math
 import warnings
 
 from torch import Tensor
@@ -23,10 +24,8 @@ def probe_accuracy(features: Tensor, labels: Tensor) -> float:
     """Of a logistic regression, on the fifth of the rows that it was not fitted to. Rows are in random order."""
     from sklearn.linear_model import LogisticRegression
 
-    standard, held_out = (
-        (features - features.mean(0)) / features.std(0).clamp(min=1e-6),
-        -(-len(labels) // PROBE_TESTS_ONE_IN),
-    )
+    standard = (features - features.mean(0)) / features.std(0).clamp(min=1e-6)
+    held_out = math.ceil(len(labels) / PROBE_TESTS_ONE_IN)
     if len(labels[held_out:].unique()) < 2:
         return float((labels[:held_out] == labels[-1]).double().mean())
     with warnings.catch_warnings():

@@ -119,9 +119,8 @@ class Run:
             return rows.new_empty(steps, 0)
         size = self._even(size)
         order = torch.randperm(len(rows), generator=self._shuffler)[torch.arange(steps * size) % len(rows)]
-        return rows[order.to(self.device)].view(steps, processes.count(), size // processes.count())[
-            :, processes.rank()
-        ]
+        shares = rows[order.to(self.device)].view(steps, processes.count(), size // processes.count())
+        return shares[:, processes.rank()]
 
     def images(self, rows: Tensor, augmentation: Augmentation | None = Augmentation(), views: int = 1) -> Tensor:
         """(views * rows, 3, size, size) from 0 to 1: all the rows' first views, then their second ones."""

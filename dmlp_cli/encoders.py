@@ -1,6 +1,7 @@
 """Turn an `--encoder` value into a network, and run one over images."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from dmlp_cli.specs import Encoder, EncoderRecord, EncoderRequest, Preprocessing
 
 LARGEST_IMAGE_SIZE = 2048
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
+LOCAL_DIR = "local-dir:"
 # Enough pixels in a batch to fill a GPU, or few enough to stay near a CPU's cache.
 BATCH_PIXELS = {"cpu": 16 * 112**2, "cuda": 128 * 224**2}
 LARGEST_BATCH = {"cpu": 64, "cuda": 512}
@@ -84,8 +86,31 @@ def encoder_writers(module: nn.Module, architecture: EncoderRequest, training: d
     header = stored.stamp("encoder") | {"architecture": asdict(architecture), "training": training}
     return {
         WEIGHTS: lambda path: stored.save_tensors(path, module.state_dict(), stored.stamp("encoder")),
-        CONFIG: lambda path: write_json(path, {"dmlp": header}),
+        CONFIG: lambda path: write_json(path, local_description(architecture) | {"dmlp": header}),
     }
+
+
+def read_config(folder: Path, kind: str) -> dict[str, Any]:
+    """The config.json of a model or an encoder folder. dmlp's own header is under `dmlp`."""
+    config = stored.read_json(folder / CONFIG)
+    stored.check_stamp(config.get("dmlp") if isinstance(config, dict) else None, kind, folder / CONFIG)
+    return dict(config)
+
+
+def local_description(architecture: EncoderRequest) -> dict[str, Any]:
+    """How a `local-dir:` encoder's config describes its network. A folder that keeps a copy outlives that one."""
+    if architecture.name.startswith(LOCAL_DIR):
+        with suppress(DmlpError):  # a folder lost during training must not cost the trained weights
+            config = stored.read_json(Path(architecture.name.removeprefix(LOCAL_DIR)) / CONFIG)
+            if "pretrained_cfg" in config:
+                return {key: config[key] for key in ("architecture", "model_args", "pretrained_cfg") if key in config}
+    return {}
+
+
+def stored_architecture(folder: Path, config: dict[str, Any]) -> EncoderRequest:
+    """A request that rebuilds a folder's network: from its own config, if that describes one to timm."""
+    request = EncoderRequest(**config["dmlp"]["architecture"])
+    return replace(request, name=f"{LOCAL_DIR}{folder}") if "architecture" in config else request
 
 
 def load_weights(module: nn.Module, weights: dict[str, Tensor], source: Path) -> None:
@@ -114,8 +139,8 @@ def decoded_images(
 
 
 def _load_folder(folder: Path, image_size: int | None) -> tuple[Encoder, EncoderRequest]:
-    header = stored.check_stamp(stored.read_json(folder / CONFIG).get("dmlp"), "encoder", folder / CONFIG)
-    request = EncoderRequest(**header["architecture"])
+    config = read_config(folder, "encoder")
+    request = stored_architecture(folder, config)
     request = replace(request, image_size=image_size or request.image_size)
     encoder = registry.find("encoder", request.name).load()(request)
     load_weights(encoder.module, stored.read_tensors(folder / WEIGHTS), folder)

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,16 @@ from torch import Tensor, nn
 from dmlp_cli.data import stored
 from dmlp_cli.data.matrix import Matrix
 from dmlp_cli.data.writing import Writer, write_json
-from dmlp_cli.encoders import CONFIG, WEIGHTS, Network, load_encoder, load_weights
+from dmlp_cli.encoders import (
+    CONFIG,
+    WEIGHTS,
+    Network,
+    load_encoder,
+    load_weights,
+    local_description,
+    read_config,
+    stored_architecture,
+)
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.purifier.problem import chunks
 from dmlp_cli.specs import Encoder, EncoderRecord, EncoderRequest
@@ -55,9 +64,11 @@ def model_writers(model: Model, trained_on: Tensor) -> dict[str, Writer]:
         "head": head_name or OWN_HEAD,
         "training": model.training,
     }
-    config = {"num_classes": len(model.classes), "label_names": model.classes} | (
-        _timm_config(model) if head_name else {}
-    )
+    config: dict[str, Any] = {"num_classes": len(model.classes), "label_names": model.classes}
+    if head_name:
+        config |= _timm_config(model)
+    elif model.architecture:
+        config |= local_description(model.architecture)
     weights = dict(encoder.module.state_dict()) if encoder else {}
     weights |= {f"{head_name or OWN_HEAD}.{name}": tensor for name, tensor in model.head.state_dict().items()}
     return {
@@ -72,9 +83,8 @@ def load_model(folder: str | os.PathLike[str] = "model", *, backbone: bool = Tru
     folder = Path(folder)
     if not (folder / CONFIG).is_file():
         raise DmlpError(f"{folder} holds no finished model. Run dmlp train first, or name its folder with --model.")
-    config = stored.read_json(folder / CONFIG)
-    header = stored.check_stamp(config.get("dmlp") if isinstance(config, dict) else None, "model", folder / CONFIG)
-    weights = stored.read_tensors(folder / WEIGHTS)
+    config = read_config(folder, "model")
+    header, weights = config["dmlp"], stored.read_tensors(folder / WEIGHTS)
     names = [f"{header['head']}.{name}" for name in ("weight", "bias")]
     if not weights.keys() >= set(names):
         raise DmlpError(f"{folder / WEIGHTS} is not the model that {CONFIG} describes. Restore both from the same run.")
@@ -87,9 +97,7 @@ def load_model(folder: str | os.PathLike[str] = "model", *, backbone: bool = Tru
     architecture = EncoderRequest(**header["architecture"]) if header["architecture"] else None
     encoder = None
     if architecture and backbone:
-        # What timm can load by itself does not depend on where the encoder first came from.
-        source = replace(architecture, name=f"local-dir:{folder}") if header["head"] != OWN_HEAD else architecture
-        encoder = load_encoder(source)[0]
+        encoder = load_encoder(stored_architecture(folder, config))[0]
         load_weights(encoder.module, weights, folder)
     frozen_on = EncoderRecord.from_json(header["frozen_on"]) if header["frozen_on"] else None
     return Model(config["label_names"], head, encoder, architecture, frozen_on, header["training"])

@@ -6,8 +6,10 @@ import socket
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from safetensors.torch import load_file, save_file
+from timm.models._hub import save_for_hf
 from torch.nn.functional import normalize
 
 import dmlp_cli as api
@@ -19,7 +21,7 @@ from dmlp_cli.training.learner import Follower
 from dmlp_cli.training.probes import neighbour_accuracy, probe_accuracy
 from dmlp_plugins.moco.method import queue_loss
 from dmlp_plugins.simclr.method import contrastive_loss
-from tests.helpers import dmlp, make_images, run_python
+from tests.helpers import dmlp, make_images, run_python, snapshot
 from tests.training import Messages, assert_same_weights, metrics, weights
 
 PRETRAINERS = ["simclr", "moco"]
@@ -243,3 +245,42 @@ def test_the_folder_is_an_encoder_that_a_model_outlives(case):
     test = make_images("test", rows=12, seed=1)
     for model in ("eac", "naive"):
         assert api.predict(test.source, model=model, out=None, device="cpu").labels == test.true
+
+
+@pytest.fixture
+def start():
+    save_for_hf(timm.create_model("test_resnet"), "start", safe_serialization=True)
+    return "local-dir:start"
+
+
+@pytest.mark.parametrize("small_stem", [False, True])
+def test_the_folder_and_its_model_outlive_a_local_start(case, start, small_stem):
+    pretrain(0, encoder=start, image_size=16, small_stem=small_stem)
+    api.features("images", labels=case.noisy, encoder="encoder", out="before.safetensors", device="cpu")
+    shutil.rmtree("start")
+    api.features("images", labels=case.noisy, encoder="encoder", device="cpu")
+    assert Path("feats.safetensors").read_bytes() == Path("before.safetensors").read_bytes()
+    api.purify(val=case.clean, device="cpu")
+    assert api.train("eac", device="cpu").loads_in_timm != small_stem
+    before = api.predict("images", out=None, device="cpu")
+    shutil.rmtree("encoder")
+    assert torch.equal(api.predict("images", out=None, device="cpu").confidence, before.confidence)
+
+
+def test_the_encoder_to_start_from_is_never_replaced(case, start):
+    pretrain(0)
+    api.features("images", labels=case.noisy, encoder="encoder", device="cpu")
+    api.purify(val=case.clean, device="cpu")
+    before = snapshot(Path("encoder")), snapshot(Path("start"))
+    with pytest.raises(api.DmlpError, match="inputs are never replaced"):
+        pretrain(0, encoder=start, out="start", overwrite=True)
+    for method in ("eac", "naive"):
+        with pytest.raises(api.DmlpError, match="inputs are never replaced"):
+            api.train(method, out="encoder", overwrite=True, device="cpu")
+    assert (snapshot(Path("encoder")), snapshot(Path("start"))) == before
+
+
+def test_another_tools_folder_is_no_encoder(case):
+    Path("other").mkdir()
+    Path("other/config.json").write_text("[]")
+    dmlp("features", "images", "--encoder", "other").refused("not a dmlp encoder")

@@ -10,7 +10,7 @@ import torch
 
 from dmlp_cli import processes
 from dmlp_cli.data import stored, writing
-from dmlp_cli.encoders import CONFIG, WEIGHTS, Network
+from dmlp_cli.encoders import CONFIG, LOCAL_DIR, WEIGHTS, Network
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Reporter
 from dmlp_cli.registry import Offer
@@ -23,6 +23,12 @@ from dmlp_cli.training.run import Run
 class OutputFolder:
     path: Path
     overwrite: bool
+
+    def check_not_encoder(self, name: str) -> None:
+        if Path(name.removeprefix(LOCAL_DIR)).resolve() == self.path.resolve() and (self.path / CONFIG).is_file():
+            raise DmlpError(
+                f"{name} is the encoder to start from, and inputs are never replaced. Choose another --out."
+            )
 
     def holds(self, fingerprint: str, other_files: Iterable[str] = ()) -> bool:
         """Whether it already holds the finished result. Refuses to lose any other result, finished or not."""

@@ -65,8 +65,7 @@ def pretrain(
     offer, place = registry.find("pretrainer", method), choose_device(device)
     own_options = build_options(offer.spec.options, options or {}, f"The method {method}")
     folder, name, output = Path(images), str(encoder), OutputFolder(Path(out), overwrite)
-    if Path(name).resolve() == output.path.resolve():
-        raise DmlpError(f"{name} is the encoder to start from, and inputs are never replaced. Choose another --out.")
+    output.check_not_encoder(name)
     with processes.joined(place):
         reporter = Silent() if processes.rank() else reporter
         files = find_images(folder)

@@ -24,6 +24,8 @@ def fit_head(
 ) -> None:
     source, data = job.source, job.data
     record, inputs = source.encoder, source.summary["inputs"]
+    if record:
+        job.out.check_not_encoder(record.name)
     classifier = stored.read_tensors(purified / CLASSIFIER)
     if job.is_done(reporter, inputs["features"], *classifier.values()):
         return

@@ -45,6 +45,7 @@ def fit_network(
     if name is None and record:
         name, size = record.name, size or record.preprocessing.size
     name = str(name or DEFAULT_ENCODER)
+    job.out.check_not_encoder(name)
     torch.manual_seed(job.seed)
     encoder, architecture = load_encoder(EncoderRequest(name, size, typical_side(folder, files)))
     size = encoder.preprocessing.size

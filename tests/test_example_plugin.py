@@ -1,6 +1,8 @@
 import math
+import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,7 +39,9 @@ def test_the_example_installs_and_trains(tmp_path):
     run_python("-m", "pip", "install", *offline, "--target", "site", "./source").ok()
     make_images(tmp_path)
     make_images(tmp_path / "test", rows=12, seed=1)
-    found = run_python("-c", SESSION, env={"PYTHONPATH": f"{tmp_path / 'site'}:{ROOT}"}).json
+    found = run_python(
+        "-c", SESSION, env={"PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), str(ROOT), *sys.path])}
+    ).json
     assert re.search(r"--q +\W?float", found["help"], re.IGNORECASE)
     assert "--q " not in found["other_help"]
     assert not found["torch_for_help"]

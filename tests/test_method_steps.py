@@ -118,7 +118,7 @@ def test_each_network_trains_on_the_others_split(monkeypatch):
     method, seen = dividemix_method.DivideMix(dividemix.Options(), make_run(epochs=2)), {}
     first, second = method.learners
     wrong = {first: torch.arange(32) < 8, second: torch.arange(32) >= 20}
-    monkeypatch.setattr(method, "_losses", lambda learner: wrong[learner].float())
+    monkeypatch.setattr(method, "_cleanness", lambda learner: 1 - wrong[learner].float())
     monkeypatch.setattr(method, "_mix_match", lambda learner, peer, cleanness: seen.update({learner: cleanness < 0.5}))
     list(epochs_of(method))
     assert torch.equal(seen[first], wrong[second]) and torch.equal(seen[second], wrong[first])

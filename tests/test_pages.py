@@ -1,15 +1,21 @@
 import os
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from dmlp_cli.data.purified import read_purified
 from dmlp_cli.data.tables import read_table
 from dmlp_cli.report import pages, thumbnails
 from tests.helpers import dmlp, make_embeddings, read_rows
 from tests.reviewing import encode_images
+
+# CI must run these tests, but a machine without a browser may skip them.
+playwright = (
+    import_module("playwright.sync_api") if os.environ.get("CI") else pytest.importorskip("playwright.sync_api")
+)
+expect, sync_playwright = playwright.expect, playwright.sync_playwright
 
 REPORT = "purified/report.html"
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

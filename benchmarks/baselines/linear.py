@@ -39,8 +39,9 @@ class Classifier:
     def __init__(self, problem: Problem, schedule: Schedule, device: torch.device, seed: int) -> None:
         torch.manual_seed(seed)
         rows = problem.untrusted.nonzero()[:, 0]
+        centre = problem.trusted.features.to(device, torch.float32).median(0).values
         self.features, self.trusted_features = (
-            with_bias_column(unit_length(part, device, torch.float32))
+            with_bias_column(unit_length(part, centre, torch.float32))
             for part in (problem.features[rows], problem.trusted.features)
         )
         self.given, self.truth = problem.given[rows].to(device), problem.trusted.labels.to(device)

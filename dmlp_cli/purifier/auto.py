@@ -53,10 +53,10 @@ def purify_auto(
 
     place = _last_place_of_each(torch.cat(source_rows), len(problem.given))
     top_classes, top_probabilities, of_given = (torch.cat(column)[place] for column in zip(*parts, strict=True))
-    weight, bias = whitening.on_raw(chains.classifier.mean(0))
+    weight, bias = whitening.on_raw(chains.calibrated_classifier())
     return Posterior(
         top_classes, top_probabilities, of_given, torch.cat(strays)[place], weight.cpu(), bias.cpu(), held_out
-    )
+    ).pin(problem.trusted)
 
 
 def _last_place_of_each(source_rows: Tensor, rows: int) -> Tensor:

@@ -132,7 +132,7 @@ class Chains:
         if len(self.truth):
             importance = self._importance()
             direction = self._ipc_direction(importance) if recipe.ipc else direction
-            rows = torch.arange(len(self.truth), device=self.device)[: max(256, BLEND_CELLS // self.class_count)]
+            rows = self._blend_rows()
             fold, at = self.fold[rows], self.shard.trusted_at[rows]
             sources = [eac.scores(w, self.trusted_features[rows])[fold, :, rows] for w in (self.classifier, direction)]
             sources.append(self.log_noise[self.shard.given[at], fold] * recipe.noise_model)
@@ -230,6 +230,19 @@ class Chains:
         residuals = one_hot(self.truth, self.class_count) - self.held_out(beliefs)
         pairs = zip(in_other_chains, self.sees_fairly, strict=True)
         return torch.stack([noise.class_shares(own, self.given_shares, residuals[rows]) for own, rows in pairs])
+
+    def calibrated_classifier(self) -> Tensor:
+        """The chains' mean classifier. Sharpened targets leave it too sure, so its temperature is fitted."""
+        rows = self._blend_rows()
+        scores = eac.scores(self.classifier, self.trusted_features[rows])[self.fold[rows], :, rows].T[None]
+        one, importance = scores.new_ones(1), self._importance().sum(0)[rows] / (CHAINS - 1)
+        temperature = fit_blend(
+            scores, self.truth[rows], importance, BLEND_MEAN[0] * one, BLEND_PRECISION[0] * one, one
+        )
+        return self.classifier.mean(0) * temperature.clamp(min=0.1)
+
+    def _blend_rows(self) -> Tensor:
+        return torch.arange(len(self.truth), device=self.device)[: max(256, BLEND_CELLS // self.class_count)]
 
     def held_out(self, beliefs: Beliefs) -> Tensor:
         """(trusted, classes): each trusted example's posterior in the chain that does not see its label."""

@@ -7,6 +7,8 @@ CONCENTRATIONS = (1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4)
 CLASSES_TO_CHOOSE_ON = 128
 # With no evidence, most of each class is taken to be right.
 ASSUMED_RIGHT = 0.8
+# Noise flattens the given labels' shares, so the true ones may tilt several times as far from equal.
+SLOPE_PRECISION = 0.1
 ROWS_TO_MISS_A_CLASS = 3
 
 
@@ -52,11 +54,13 @@ def class_shares(believed: Tensor, given_shares: Tensor, residuals: Tensor) -> T
     believed, squares = believed.double(), residuals.square().sum(0).double()
     corrected = believed + residuals.mean(0)
     precision = 2 * rows**2 / (squares + squares.sum() * believed + 0.1)
-    basis = torch.stack([torch.full_like(believed, 1 / class_count), given_shares.double()], 1)
-    normal = (basis.T * precision) @ basis
-    fitted = basis @ (torch.linalg.pinv(normal, hermitian=True) @ (basis.T @ (precision * corrected)))
+    equal, tilt = 1 / class_count, given_shares.double() - 1 / class_count
+    slope = (precision * tilt * (corrected - equal)).sum() / ((precision * tilt.square()).sum() + SLOPE_PRECISION)
+    fitted = equal + slope * tilt
     misfit = (precision * (corrected - fitted).square()).sum().clamp(min=1e-9)
-    kept = (1 - (class_count - 2) / misfit).clamp(min=0)
+    # Chance alone gives a misfit of about the classes' number, give or take the square root of twice that.
+    freedom = class_count - 2
+    kept = (1 - (freedom + 2 * (2 * freedom) ** 0.5) / misfit).clamp(min=0)
     # A class too rare to be expected among the held-out rows must not shrink for being absent from them.
     visible = (believed * rows / ROWS_TO_MISS_A_CLASS).clamp(max=1)
     shares = torch.lerp(fitted, corrected, kept).clamp(believed * (1 - visible / 2), believed * 2)

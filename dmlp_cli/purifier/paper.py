@@ -9,7 +9,7 @@ from torch.nn.functional import normalize, one_hot
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.purifier import eac, ipc
-from dmlp_cli.purifier.problem import OUTSIDE, OnProgress, Posterior, Problem, summarise
+from dmlp_cli.purifier.problem import OnProgress, Posterior, Problem, summarise
 from dmlp_cli.settings import PaperSettings
 
 CENTRING_ROWS = 2048
@@ -147,12 +147,10 @@ def purify_paper(
     for epoch in algorithm.epochs():
         on_progress(epoch / settings.epochs)
     rows = len(problem.given)
-    labels, inside = algorithm.soft_labels(rows), problem.trusted.rows != OUTSIDE
-    labels[problem.trusted.rows[inside]] = algorithm.truth.T[inside]
-    top_classes, top_probabilities, of_given = summarise(labels, problem.given.to(device))
+    top_classes, top_probabilities, of_given = summarise(algorithm.soft_labels(rows), problem.given.to(device))
     # The classifier saw unit-length rows. Dividing by the usual length makes it linear in the raw ones.
     weights = algorithm.classifier.values.cpu()
     stray = torch.zeros(rows, dtype=torch.bool)
     weight = weights[:, :-1].double() / algorithm.length
     weight, bias = weight.float(), (weights[:, -1] - weight @ algorithm.centre.cpu().double()).float()
-    return Posterior(top_classes, top_probabilities, of_given, stray, weight, bias, None)
+    return Posterior(top_classes, top_probabilities, of_given, stray, weight, bias, None).pin(problem.trusted)

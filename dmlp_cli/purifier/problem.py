@@ -82,6 +82,14 @@ class Posterior:
     held_out: Tensor | None
     """For each trusted example, the label from a fit that did not see its trusted label."""
 
+    def pin(self, trusted: Trusted) -> "Posterior":
+        """Make each trusted row's soft label its trusted one."""
+        inside = trusted.rows != OUTSIDE
+        rows, labels = trusted.rows[inside], trusted.labels[inside]
+        self.top_classes[rows] = (labels[:, None] + torch.arange(self.top_classes.shape[1])) % len(self.bias)
+        self.top_probabilities[rows] = torch.eye(self.top_classes.shape[1])[0]
+        return self
+
 
 def chunks(rows: int, cells_per_row: int, device: torch.device) -> Iterator[slice]:
     """Slices small enough to stay in a CPU's cache, or large enough to keep a GPU busy."""

@@ -1,0 +1,51 @@
+"""On the meta device, a tensor made on the CPU by mistake raises, as it would beside a GPU's."""
+
+import pytest
+import torch
+
+from dmlp_cli.purifier import eac, ipc, noise
+from dmlp_cli.purifier.beliefs import Ballots, Beliefs
+from dmlp_cli.training.augmentation import Augmentation, mix_up
+from dmlp_plugins.cdr.method import keep_critical
+from dmlp_plugins.coteaching.method import exchange
+from dmlp_plugins.dividemix.mixmatch import mixmatch_loss
+from dmlp_plugins.elr_plus.method import early_learning_term
+from dmlp_plugins.moco.method import queue_loss
+from dmlp_plugins.simclr.method import contrastive_loss
+
+
+def floats(*shape):
+    return torch.empty(shape, device="meta")
+
+
+def numbers(*shape):
+    return floats(*shape).long()
+
+
+def beliefs():
+    return Beliefs(numbers(3, 2, 8), floats(3, 2, 8), 4)
+
+
+STEPS = {
+    "eac": (lambda: eac.gradient(floats(3, 4, 5), floats(8, 5), numbers(3, 2, 8), floats(3, 2, 8), entropy=1), (3, 4, 5)),
+    "ipc": (lambda: ipc.label_direction(floats(4, 5), floats(6, 5), floats(4, 6), 0.5, entropy=1), (4, 5)),
+    "balance": (lambda: beliefs().balanced(floats(3, 4))[1], (3, 4)),
+    "counts": (lambda: beliefs().counts_by_given(numbers(8)), (3, 5, 4)),
+    "votes": (lambda: Ballots(beliefs()).evidence(numbers(8, 5)), (8, 3, 4)),
+    "shares": (lambda: noise.class_shares(floats(4), floats(4), floats(30, 4)), (4,)),
+    "augmentation": (lambda: Augmentation(0.2, True, 0.4, 0.2, 0.5)(floats(2, 3, 8, 8)), (2, 3, 8, 8)),
+    "mix-up": (lambda: mix_up(1.0, floats(6, 4))[0], (6, 4)),
+    "cdr": (lambda: keep_critical([floats(4, 5)], [floats(4, 5)], 0.5), ()),
+    "coteaching": (lambda: exchange(floats(8), floats(8), 0.5)[0], (4,)),
+    "dividemix": (lambda: mixmatch_loss(floats(8, 4), floats(8, 4), floats(4), 25, floats(4)), ()),
+    "elr-plus": (lambda: early_learning_term(floats(8, 4), floats(8, 4)), (8,)),
+    "simclr": (lambda: contrastive_loss(floats(4, 5), floats(8, 5), 1, 0.5), ()),
+    "moco": (lambda: queue_loss(floats(4, 5), floats(4, 5), floats(9, 5), 0.2), ()),
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step_stays_on_its_inputs_device(name):
+    step, shape = STEPS[name]
+    result = step()
+    assert (result.device.type, result.shape) == ("meta", shape)

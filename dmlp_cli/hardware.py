@@ -50,7 +50,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 
 def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. Otherwise every step's tensors are paged in afresh, at a fifth of its time."""
+    """Have glibc reuse large blocks. Otherwise every step's tensors are paged in afresh, at a tenth of its time."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)

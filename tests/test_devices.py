@@ -27,7 +27,10 @@ def beliefs():
 
 
 STEPS = {
-    "eac": (lambda: eac.gradient(floats(3, 4, 5), floats(8, 5), numbers(3, 2, 8), floats(3, 2, 8), entropy=1), (3, 4, 5)),
+    "eac": (
+        lambda: eac.gradient(floats(3, 4, 5), floats(8, 5), numbers(3, 2, 8), floats(3, 2, 8), entropy=1),
+        (3, 4, 5),
+    ),
     "ipc": (lambda: ipc.label_direction(floats(4, 5), floats(6, 5), floats(4, 6), 0.5, entropy=1), (4, 5)),
     "balance": (lambda: beliefs().balanced(floats(3, 4))[1], (3, 4)),
     "counts": (lambda: beliefs().counts_by_given(numbers(8)), (3, 5, 4)),

@@ -17,6 +17,7 @@ from dmlp_cli.training.augmentation import Augmentation
 from dmlp_cli.training.image_store import ImageStore
 from dmlp_cli.training.learner import Follower, Learner, Predictor
 from dmlp_cli.training.optimisation import build_optimizer, rate_factor
+from dmlp_cli.training.small_maps import speed_up_small_maps
 
 HEAD_SPREAD = 0.005
 
@@ -93,6 +94,7 @@ class Run:
             nn.init.normal_(head.weight, std=HEAD_SPREAD)
             nn.init.zeros_(head.bias)
         network = Network(replace(self._encoder, module=deepcopy(self._encoder.module)), head).on(self.device)
+        speed_up_small_maps(network)
         optimizer, schedule = build_optimizer(network, self._settings), self._settings.schedule
         learner = Learner(network, self._encoder.static, optimizer, lambda: rate_factor(schedule, self.progress))
         self.networks.append(learner)

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -91,8 +91,19 @@ def write_csv(path: Path, columns: Mapping[str, Sequence[str]]) -> None:
 
 def _escape(cells: Sequence[str]) -> Sequence[str]:
     """A leading apostrophe stops a spreadsheet from running a cell. Plain numbers need none."""
+    if not _any_starts_with(cells, FORMULA_STARTS):
+        return cells
     return [f"'{cell}" if cell[:1] in FORMULA_STARTS and FORMULA.match(cell) else cell for cell in cells]
 
 
 def _unescape(cells: list[str]) -> list[str]:
-    return [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in map(str.strip, cells)]
+    cells = list(map(str.strip, cells))
+    if not _any_starts_with(cells, "'"):
+        return cells
+    return [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells]
+
+
+def _any_starts_with(cells: Sequence[str], starts: Iterable[str]) -> bool:
+    """One search of a whole column is far quicker than a look at each cell."""
+    joined = "\0" + "\0".join(cells)
+    return any(start in joined and f"\0{start}" in joined for start in starts)

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from dmlp_cli.purifier.problem import chunks
 
@@ -25,13 +25,18 @@ def nearest(points: Tensor, count: int) -> Tensor:
     found = torch.empty(len(points), count, dtype=torch.long, device=points.device)
     for rows, candidates in zip(searchers, listed, strict=True):
         candidates = (candidates if len(candidates) > count else everyone)[:MOST_CANDIDATES]
-        targets = points.index_select(0, candidates)
+        targets = _padded_rows(points, candidates, 256)
         for part in rows.split(2048):
-            similarity = (points.index_select(0, part) @ targets.T).float()
+            similarity = (_padded_rows(points, part, 64) @ targets.T)[: len(part), : len(candidates)].float()
             best = candidates[similarity.topk(count + 1, dim=1).indices]
             # Drop the row itself, which duplicates can push from first place.
             found[part] = torch.where(best[:, 1:] == part[:, None], best[:, :1], best[:, 1:])
     return found
+
+
+def _padded_rows(points: Tensor, rows: Tensor, multiple: int) -> Tensor:
+    """A CPU compiles a kernel for each new shape of product, which takes as long as the product itself."""
+    return points.index_select(0, pad(rows, (0, -len(rows) % multiple)))
 
 
 def _place_cells(points: Tensor) -> Tensor:

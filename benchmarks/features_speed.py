@@ -99,7 +99,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     device, size = choose_device(args.device), args.image_size
-    precision = patch("dmlp_cli.hardware.fast_dtype", return_value=torch.float32) if args.float32 else nullcontext()
+    precision = patch("torch.cpu._is_avx512_bf16_supported", return_value=False) if args.float32 else nullcontext()
     with tempfile.TemporaryDirectory() as scratch, precision:
         folder = args.images or Path(scratch, "photos")
         if not args.images:

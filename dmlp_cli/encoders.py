@@ -25,6 +25,14 @@ BATCH_PIXELS = {"cpu": 16 * 112**2, "cuda": 128 * 224**2}
 LARGEST_BATCH = {"cpu": 64, "cuda": 512}
 
 
+class _FullPrecisionConv(nn.Conv2d):
+    """For the first layer. bfloat16 would round the pixels themselves, which is half of its whole error."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            return super().forward(input.float())
+
+
 class Network(nn.Module):
     """Takes (images, 3, size, size) from 0 to 1. Normalises, encodes, and applies `head`."""
 
@@ -55,7 +63,9 @@ class Network(nn.Module):
     def frozen_on(self, device: torch.device) -> "Network":
         """For inference only: the weights that every batch would cast to bfloat16 are cast once."""
         for module in self.on(device).modules():
-            if type(module) in (nn.Linear, nn.Conv2d):
+            if type(module) is nn.Conv2d and module.in_channels == 3:
+                module.__class__ = _FullPrecisionConv
+            elif type(module) in (nn.Linear, nn.Conv2d):
                 module.to(fast_dtype(device))
         return self.eval()
 
@@ -122,7 +132,9 @@ def load_weights(module: nn.Module, weights: dict[str, Tensor], source: Path) ->
 
 
 def batch_size_for(size: int, device: torch.device) -> int:
-    return min(LARGEST_BATCH[device.type], max(4, BATCH_PIXELS[device.type] // size**2))
+    # float32 products need more rows to reach their full rate.
+    pixels = BATCH_PIXELS[device.type] * (3 if device.type == "cpu" and fast_dtype(device) == torch.float32 else 1)
+    return min(LARGEST_BATCH[device.type], max(4, pixels // size**2))
 
 
 def batches_of(files: Sequence[str], size: int, device: torch.device) -> list[Sequence[str]]:

@@ -67,7 +67,7 @@ def purified(problem, device=CPU, seed=0):
     """Run the default purifier, and check what must hold for any input."""
     with torch.inference_mode():
         posterior = purify_auto(problem, device, seed)
-    assessment = assess(problem, posterior.held_out)
+    assessment = assess(problem, posterior.held_out, posterior.too_weak)
     decisions = decide(problem, posterior, assessment)
 
     inside = problem.trusted.rows != OUTSIDE

@@ -26,7 +26,7 @@ def assert_identical(first, second):
 def test_same_labels_as_the_cpu(preset, trusted):
     problem = clusters(rows=6000, classes=10, width=64).problem(trusted)
     on_cpu, on_gpu = (PRESETS[preset](problem, device) for device in (auto.CPU, GPU))
-    assert all(values.is_cpu for values in vars(on_gpu).values() if values is not None)
+    assert all(values.is_cpu for values in vars(on_gpu).values() if torch.is_tensor(values))
     assert share(on_cpu.top_classes[:, 0] == on_gpu.top_classes[:, 0]) > 0.99
     assert (on_cpu.given_probability - on_gpu.given_probability).abs().mean() < 0.02
 

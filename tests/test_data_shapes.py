@@ -142,7 +142,7 @@ def test_a_handful_of_clean_rows_keep_their_labels(rows, trusted):
     data = clusters(rows=rows, classes=2, noise=0)
     outcome = purified(data.problem(trusted))
     assert torch.equal(outcome.label, data.truth)
-    assert outcome.assessment.verdict == "unverified"
+    assert "not verified" in outcome.assessment.reason
 
 
 def test_rows_of_no_class_go_to_review():
@@ -159,3 +159,10 @@ def test_no_trusted_rows():
     outcome = purified(data.problem(0))
     assert outcome.accuracy(data.truth) > 0.98
     assert "most of each class is right" in outcome.assessment.reason
+
+
+def test_weak_features_alone_overrule_no_label():
+    data = clusters(rows=3000, classes=10, width=64, noise=0, distance=1.5)
+    outcome = purified(data.problem(0))
+    assert outcome.assessment.verdict == "withheld"
+    assert torch.equal(outcome.label, data.given) and not outcome.decisions.is_issue.any()

@@ -21,7 +21,6 @@ from tests.helpers import dmlp, make_images
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-NOT_WRITTEN_YET = {ROOT / name for name in ("CHANGELOG.md", "docs/purifier.md", "docs/benchmarks.md")}
 # Every command on these pages must run. Elsewhere, one that names other inputs need only parse.
 WALKTHROUGHS = {"cleaning.md", "training.md", "gpus.md", "plugins.md"}
 INPUTS = ("images", "labels", "features", "val", "val_features", "purified", "model", "monitor", "monitor_labels")
@@ -123,9 +122,8 @@ def test_relative_links_resolve(page):
     for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", BLOCK.sub("", page.read_text("utf-8"))):
         path, _, anchor = link.partition("#")
         target = (page.parent / path).resolve() if path else page
-        if target.exists() or target not in NOT_WRITTEN_YET:
-            assert target.exists(), link
-            assert not anchor or anchor in anchors(target), link
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
 
 
 @pytest.mark.parametrize("columns", ["40", "200"])

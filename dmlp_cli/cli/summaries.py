@@ -24,7 +24,8 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
     assessment = summary["assessment"]
     filled = f", and labelled {summary['newly_labelled']:,} that had none" if summary["newly_labelled"] else ""
     say(f"Changed {summary['changed']:,} of {summary['rows']:,} labels{filled}.", "bold")
-    say(f"Estimated noise rate: {percent(summary['noise_rate'])} of the given labels were wrong.")
+    if assessment["verdict"] != "withheld":
+        say(f"Estimated noise rate: {percent(summary['noise_rate'])} of the given labels were wrong.")
     say("Rows: " + ", ".join(f"{count:,} {action}" for action, count in summary["actions"].items() if count) + ".")
     if assessment["after"]:
         before, after = (

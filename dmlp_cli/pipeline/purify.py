@@ -105,7 +105,7 @@ def solve(
             posterior = purify_auto(problem, place, seed, on_progress=advance)
         else:
             posterior = purify_paper(problem, paper, place, seed, advance)
-    assessment = assess(problem, posterior.held_out)
+    assessment = assess(problem, posterior.held_out, posterior.too_weak)
     decisions = decide(problem, posterior, assessment)
 
     labels, given = (

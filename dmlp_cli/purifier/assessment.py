@@ -35,15 +35,25 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Assessment:
-    verdict: Literal["improved", "unverified", "harmful"]
+    verdict: Literal["improved", "unverified", "harmful", "withheld"]
     reason: str
     rows: int = 0
     before: Estimate | None = None
     after: Estimate | None = None
 
+    @property
+    def keeps_given(self) -> bool:
+        return self.verdict in ("harmful", "withheld")
 
-def assess(problem: Problem, held_out: Tensor | None) -> Assessment:
+
+def assess(problem: Problem, held_out: Tensor | None, too_weak: bool = False) -> Assessment:
     trusted = problem.trusted
+    if too_weak:
+        return Assessment(
+            "withheld",
+            "The given labels were left alone, and are not verified: these features form no clear clusters, so their "
+            "mistakes cannot be told from the labels'. Add trusted labels (see dmlp select), or try another encoder.",
+        )
     if not len(trusted):
         return _unverified(
             "there are no trusted labels, so dmlp assumed that most of each class is right. A few hundred "

@@ -49,13 +49,14 @@ def purify_auto(
         source_rows.append(chains.shard.source_rows)
         strays.append(find_strays(chains.shard, chains.beliefs.classes[0, 0], problem.classes).cpu())
         held_out = chains.held_out(chains.beliefs).argmax(1).cpu()
+        too_weak = chains.features_are_too_weak()
         del chains.shard  # before the next one is loaded
 
     place = _last_place_of_each(torch.cat(source_rows), len(problem.given))
     top_classes, top_probabilities, of_given = (torch.cat(column)[place] for column in zip(*parts, strict=True))
     weight, bias = whitening.on_raw(chains.calibrated_classifier())
     return Posterior(
-        top_classes, top_probabilities, of_given, torch.cat(strays)[place], weight.cpu(), bias.cpu(), held_out
+        top_classes, top_probabilities, of_given, torch.cat(strays)[place], weight.cpu(), bias.cpu(), held_out, too_weak
     ).pin(problem.trusted)
 
 

@@ -33,6 +33,8 @@ BLEND_CELLS = 1 << 21
 FEWEST_ROWS_FOR_SHARES = 20
 FEWEST_ROWS_FOR_EM = 30
 ANCHOR_SHARE = 0.1
+# Cohen's kappa between a row's class and its nearest neighbour's.
+LEAST_CLUSTERING = 0.4
 # Ridge penalties. An axis of variance v is penalised in proportion to v ** -PENALTY_POWER.
 PENALTY_POWER = 1.5
 EAC_PENALTY = 0.25
@@ -223,6 +225,21 @@ class Chains:
         sureness, classes = (torch.cat(column, 1) for column in zip(*guesses, strict=True))
         ranks = torch.stack([rank_within_class(*pair) for pair in zip(sureness, classes, strict=True)])
         return Beliefs(classes[:, None], (ranks >= 1 - ANCHOR_SHARE).float()[:, None], self.class_count)
+
+    def features_are_too_weak(self) -> bool:
+        """Whether neighbours fall in different classes too often for features alone to overrule a label.
+
+        Without trusted rows, weak features look just like noisy labels, except that they form no clusters.
+        """
+        if self.can_run_em:
+            return False
+        parts = chunks(len(self.shard), self.class_count + len(self.penalty), self.device)
+        guesses = torch.cat(
+            [eac.scores(self.classifier[0], self.shard.features(part, self.dtype)).max(0).indices for part in parts]
+        )
+        agreement = (guesses[self.shard.neighbours[:, 0]] == guesses).float().mean()
+        chance = (torch.bincount(guesses) / len(guesses)).square().sum()
+        return bool(agreement - chance < LEAST_CLUSTERING * (1 - chance))
 
     def _class_shares(self, beliefs: Beliefs) -> Tensor:
         believed = beliefs.totals() / len(self.shard)

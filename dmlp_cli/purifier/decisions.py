@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.purifier.assessment import Assessment
+from dmlp_cli.purifier.noise import ASSUMED_RIGHT
 from dmlp_cli.purifier.problem import OUTSIDE, UNLABELLED, Posterior, Problem
 
 ACTIONS = ("trusted", "keep", "relabel", "review", "skipped")
@@ -36,16 +37,17 @@ def decide(problem: Problem, posterior: Posterior, assessment: Assessment) -> De
     label[trusted_rows] = truth
 
     spared = _in_fragile_class(problem, label) & (label != given)
-    if assessment.verdict == "harmful" and assessment.before:
-        # The posterior has been shown wrong, so the measured share of right labels is all that is known.
-        quality[labelled], spared, stray = assessment.before.value, labelled, stray & ~labelled
+    if assessment.keeps_given:
+        # The posterior is not to be believed, so the overall share of right labels is all that is known.
+        quality[labelled] = assessment.before.value if assessment.before else ASSUMED_RIGHT
+        spared, stray = labelled, stray & ~labelled
     label, confidence = torch.where(spared, given, label), torch.where(spared, quality, confidence)
     action = torch.where(label == given, KEEP, RELABEL)
     action[(confidence < REVIEW_BELOW) | stray] = REVIEW
 
     label[trusted_rows], confidence[trusted_rows], action[trusted_rows] = truth, 1.0, TRUSTED
     quality[trusted_rows] = (given[trusted_rows] == truth).float()
-    suspect = (1 - quality > _flag_threshold(1 - quality[labelled])) & (assessment.verdict != "harmful")
+    suspect = (1 - quality > _flag_threshold(1 - quality[labelled])) & (not assessment.keeps_given)
     return Decisions(label, confidence, quality, labelled & (suspect | (label != given)), action)
 
 

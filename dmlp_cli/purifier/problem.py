@@ -81,6 +81,8 @@ class Posterior:
     bias: Tensor
     held_out: Tensor | None
     """For each trusted example, the label from a fit that did not see its trusted label."""
+    too_weak: bool = False
+    """Whether there were neither enough trusted rows nor features good enough to go by alone."""
 
     def pin(self, trusted: Trusted) -> "Posterior":
         """Make each trusted row's soft label its trusted one."""

@@ -4,6 +4,7 @@ import math
 import shutil
 import socket
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import timm
@@ -19,7 +20,8 @@ from dmlp_cli.specs import EncoderRequest
 from dmlp_cli.training import loop
 from dmlp_cli.training.learner import Follower
 from dmlp_cli.training.probes import neighbour_accuracy, probe_accuracy
-from dmlp_plugins.moco.method import queue_loss
+from dmlp_plugins import moco
+from dmlp_plugins.moco.method import MoCo, queue_loss
 from dmlp_plugins.simclr.method import contrastive_loss
 from tests.helpers import dmlp, make_images, run_python, snapshot
 from tests.training import Messages, assert_same_weights, metrics, weights
@@ -284,3 +286,9 @@ def test_another_tools_folder_is_no_encoder(case):
     Path("other").mkdir()
     Path("other/config.json").write_text("[]")
     dmlp("features", "images", "--encoder", "other").refused("not a dmlp encoder")
+
+
+@pytest.mark.parametrize(("momentum", "length"), [(0.999, 65536), (0.9, 655), (0.0, 256)])
+def test_the_queue_shrinks_with_the_momentum(momentum, length):
+    run = Mock(width=4, image_size=8, batch_size=256, total_steps=100, device="cpu", __len__=lambda _: 10**6)
+    assert len(MoCo(moco.Options(momentum=momentum), run).state["queue"]) == length

@@ -6,7 +6,7 @@ from dmlp_cli.plugin import MethodSpec, check_range, hookimpl, option
 @dataclass(frozen=True)
 class Options:
     temperature: float = option(0.2, "Of the contrastive loss.")
-    queue: int = option(65536, "Keys to keep as negatives; at most half of the images.")
+    queue: int = option(65536, "The most keys to keep as negatives. Short runs and small sets keep fewer.")
     momentum: float | None = option(None, "Of the key encoder. The default is 0.999, or less in a short run.")
     least_area: float = option(0.2, "The smallest share of an image that a view keeps.")
     jitter: float = option(

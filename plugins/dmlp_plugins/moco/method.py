@@ -17,6 +17,8 @@ PUBLISHED_MOMENTUM = 0.999
 SMALLEST_HALVED = 256
 # In a short run, the key encoder lags by at most this share of the steps.
 LONGEST_LAG = 0.02
+# Keys older than this share of the lag can be told apart by their age alone. The published settings have it too.
+QUEUE_SHARE_OF_LAG, SHORTEST_QUEUE = 0.256, 256
 
 
 def queue_loss(queries: Tensor, keys: Tensor, queue: Tensor, temperature: float) -> Tensor:
@@ -37,7 +39,8 @@ class MoCo(Method):
         usual = max(0.0, min(PUBLISHED_MOMENTUM, 1 - 1 / (LONGEST_LAG * run.total_steps)))
         self.momentum = usual if options.momentum is None else options.momentum
         # A queue as long as the data set would hold each image's own key among its negatives.
-        length = max(1, min(options.queue, len(run) // 2))
+        fresh = max(SHORTEST_QUEUE, round(QUEUE_SHARE_OF_LAG * run.batch_size / max(1e-9, 1 - self.momentum)))
+        length = max(1, min(options.queue, fresh, len(run) // 2))
         self.state["queue"] = normalize(torch.randn(length, PROJECTION_WIDTH)).to(run.device)
 
     def train_epoch(self) -> None:

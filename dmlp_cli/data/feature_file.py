@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from dmlp_cli.data import stored
@@ -14,6 +13,7 @@ from dmlp_cli.data.matrix import Matrix, open_matrix
 from dmlp_cli.data.tables import Table
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Reporter
+from dmlp_cli.purifier.problem import all_except
 from dmlp_cli.specs import EncoderRecord
 
 
@@ -29,9 +29,7 @@ class FeatureSet:
     @cached_property
     def usable(self) -> Tensor:
         """The numbers of the rows that have features."""
-        mask = torch.ones(len(self.listing), dtype=torch.bool)
-        mask[list(self.listing.problems)] = False
-        return mask.nonzero()[:, 0]
+        return all_except(len(self.listing), list(self.listing.problems)).nonzero()[:, 0]
 
     @cached_property
     def index(self) -> IdIndex:

@@ -60,9 +60,7 @@ class Problem:
 
     @property
     def untrusted(self) -> Tensor:
-        mask = torch.ones(len(self.given), dtype=torch.bool)
-        mask[self.trusted.rows[self.trusted.rows != OUTSIDE]] = False
-        return mask
+        return all_except(len(self.given), self.trusted.rows[self.trusted.rows != OUTSIDE])
 
 
 @dataclass(frozen=True)
@@ -91,6 +89,13 @@ class Posterior:
         self.top_classes[rows] = (labels[:, None] + torch.arange(self.top_classes.shape[1])) % len(self.bias)
         self.top_probabilities[rows] = torch.eye(self.top_classes.shape[1])[0]
         return self
+
+
+def all_except(rows: int, left_out: Tensor | list[int]) -> Tensor:
+    """A mask over the rows."""
+    mask = torch.ones(rows, dtype=torch.bool)
+    mask[left_out] = False
+    return mask
 
 
 def chunks(rows: int, cells_per_row: int, device: torch.device) -> Iterator[slice]:

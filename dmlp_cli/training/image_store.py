@@ -14,6 +14,7 @@ from dmlp_cli.encoders import batch_size_for, batches_of
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import cores, free_memory
 from dmlp_cli.progress import Reporter
+from dmlp_cli.purifier.problem import all_except
 from dmlp_cli.specs import Preprocessing
 
 # The network needs most of a GPU's memory, and little of the host's.
@@ -54,9 +55,7 @@ class ImageStore:
         return cls(folder, files, preprocessing, device, pixels, problems)
 
     def readable(self) -> Tensor:
-        mask = torch.ones(len(self.files), dtype=torch.bool)
-        mask[list(self.problems)] = False
-        return mask.nonzero()[:, 0]
+        return all_except(len(self.files), list(self.problems)).nonzero()[:, 0]
 
     @torch.no_grad()
     def outputs(self, network: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:

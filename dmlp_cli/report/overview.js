@@ -7,7 +7,7 @@ function showFigures({ rows, changed, actions, noise_rate, assessment }) {
     figure(percent(value), name, `95% interval ${percent(low)} to ${percent(high)}`);
   byId("figures").append(
     figure(count(changed), "Labels changed", `of ${count(rows)} rows`),
-    figure(percent(noise_rate), "Estimated noise", "of the given labels"),
+    ...(assessment.verdict === "withheld" ? [] : [figure(percent(noise_rate), "Estimated noise", "of the given labels")]),
     ...(assessment.after ? [estimate("Right before", assessment.before), estimate("Right after", assessment.after)] : []),
     figure(count(actions.review), "Left for review", `${count(actions.trusted)} trusted, ${count(actions.skipped)} skipped`),
   );

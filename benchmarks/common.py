@@ -13,7 +13,8 @@ from typing import TypeVar
 import psutil
 import torch
 
-from dmlp_cli.hardware import cores, fast_dtype
+from dmlp_cli.hardware import fast_dtype
+from dmlp_cli.limits import cores
 
 Result = TypeVar("Result")
 CPU = torch.device("cpu")

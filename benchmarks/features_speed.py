@@ -20,7 +20,8 @@ import dmlp_cli
 from benchmarks.cases import FEATURES, GIVEN, write_labels
 from benchmarks.common import clock, print_hardware, print_table, timed
 from benchmarks.photos import make_photos
-from dmlp_cli.hardware import choose_device, cores
+from dmlp_cli.hardware import choose_device
+from dmlp_cli.limits import cores
 from dmlp_cli.settings import DEFAULT_ENCODER
 
 USUAL_BATCH = 64

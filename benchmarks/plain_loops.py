@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, normalize, one_hot
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms as T
 
-from dmlp_cli.hardware import cores
+from dmlp_cli.limits import cores
 from dmlp_plugins.dividemix.co_divide import clean_probability
 
 CLASSES = 10

@@ -1,5 +1,6 @@
 """Turn an `--encoder` value into a network, and run one over images."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -83,9 +84,19 @@ def load_encoder(request: EncoderRequest) -> tuple[Encoder, EncoderRequest]:
     return encoder, replace(request, image_size=encoder.preprocessing.size, pretrained=False)
 
 
+def rebuild_encoder(request: EncoderRequest, source: object) -> tuple[Encoder, EncoderRequest]:
+    """As `load_encoder`, for one that a stored file names. The user chose no flag, so none is suggested."""
+    try:
+        return load_encoder(request)
+    except DmlpError as error:
+        cause = " ".join(part for part in re.split(r"(?<=\.) ", str(error)) if " --" not in part)
+        raise DmlpError(f"{source} needs the encoder {request.name}, which cannot be loaded. {cause}") from error
+
+
 def record_of(encoder: Encoder, name: str) -> EncoderRecord:
     weights = encoder.module.state_dict().values()
-    fingerprint = stored.fingerprint(type(encoder.module).__name__, asdict(encoder.preprocessing), *weights)
+    preprocessing = {key: value for key, value in asdict(encoder.preprocessing).items() if key != "value_range"}
+    fingerprint = stored.fingerprint(type(encoder.module).__name__, preprocessing, *weights)
     return EncoderRecord(
         str(Path(name).resolve()) if (Path(name) / CONFIG).is_file() else name, encoder.preprocessing, fingerprint
     )

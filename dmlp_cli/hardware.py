@@ -3,15 +3,13 @@
 import ctypes
 import os
 import platform
-from pathlib import Path
 
-import psutil
 import torch
 
 from dmlp_cli.errors import DmlpError
+from dmlp_cli.limits import free_host_memory
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-CGROUP_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -61,12 +59,4 @@ def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    available: int = psutil.virtual_memory().available
-    limit = CGROUP_MEMORY_LIMIT.read_text().strip() if CGROUP_MEMORY_LIMIT.exists() else ""
-    return min(available, int(limit)) if limit.isdigit() else available
-
-
-def cores() -> int:
-    """This process's share of the cores."""
-    total = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, total // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+    return free_host_memory()

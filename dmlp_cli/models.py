@@ -19,15 +19,15 @@ from dmlp_cli.encoders import (
     CONFIG,
     WEIGHTS,
     Network,
-    load_encoder,
     load_weights,
     local_description,
     read_config,
+    rebuild_encoder,
     stored_architecture,
 )
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.purifier.problem import chunks
-from dmlp_cli.specs import Encoder, EncoderRecord, EncoderRequest
+from dmlp_cli.specs import Encoder, EncoderRecord, EncoderRequest, stored_range
 from dmlp_cli.training.feature_task import linear_layer
 
 TRAINED_ON = "trained_on.safetensors"
@@ -63,6 +63,7 @@ def model_writers(model: Model, trained_on: Tensor) -> dict[str, Writer]:
         "frozen_on": model.frozen_on and asdict(model.frozen_on),
         "head": head_name or OWN_HEAD,
         "training": model.training,
+        "value_range": encoder.preprocessing.value_range if encoder else "own",
     }
     config: dict[str, Any] = {"num_classes": len(model.classes), "label_names": model.classes}
     if head_name:
@@ -97,7 +98,7 @@ def load_model(folder: str | os.PathLike[str] = "model", *, backbone: bool = Tru
     architecture = EncoderRequest(**header["architecture"]) if header["architecture"] else None
     encoder = None
     if architecture and backbone:
-        encoder = load_encoder(stored_architecture(folder, config))[0]
+        encoder = rebuild_encoder(stored_architecture(folder, config), folder)[0].reading(stored_range(header))
         load_weights(encoder.module, weights, folder)
     frozen_on = EncoderRecord.from_json(header["frozen_on"]) if header["frozen_on"] else None
     return Model(config["label_names"], head, encoder, architecture, frozen_on, header["training"])

@@ -1,7 +1,7 @@
 """Several processes under torchrun. With one process, everything here does nothing."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -10,7 +10,8 @@ import torch.distributed as dist
 from torch import Tensor
 from torch._utils import _flatten_dense_tensors, _unflatten_dense_tensors
 
-from dmlp_cli.hardware import cores
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.limits import cores
 
 
 def rank() -> int:
@@ -39,6 +40,22 @@ def joined(device: torch.device) -> Iterator[None]:
 def wait_for_all() -> None:
     if _joined():
         dist.barrier()
+
+
+def on_first(action: Callable[[], object]) -> None:
+    """The first process acts while the others wait. If it is refused, all of them are."""
+    refusal: list[str | None] = [None]
+    try:
+        if rank() == 0:
+            action()
+    except DmlpError as error:
+        if count() == 1:
+            raise
+        refusal = [str(error)]
+    if count() > 1:
+        dist.broadcast_object_list(refusal)
+    if refusal[0]:
+        raise DmlpError(refusal[0])
 
 
 def average(tensors: Iterable[Tensor]) -> None:

@@ -8,6 +8,7 @@ from dmlp_cli.specs import option
 
 DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
 DEFAULT_PRETRAIN_ENCODER = "resnet18"
+ENCODING_HELP = "The encoding of tables that are not UTF-8 or UTF-16, such as cp1252."
 
 
 def check_range(
@@ -38,7 +39,7 @@ def build_options(options: type, values: dict[str, Any], owner: str) -> Any:
 class TableOptions:
     id_column: str | None = option(None, "The column of ids, if its header is not a usual one.")
     label_column: str | None = option(None, "The column of labels, if its header is not a usual one.")
-    encoding: str | None = option(None, "The tables' text encoding, such as cp1250. Detected by default.")
+    encoding: str | None = option(None, ENCODING_HELP)
 
 
 @dataclass(frozen=True)

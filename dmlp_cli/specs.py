@@ -1,14 +1,16 @@
 """The small descriptions that plugins and the host exchange. Importing this does not import torch."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 if TYPE_CHECKING:
     from torch import nn
 
 API_VERSION = 1
 T = TypeVar("T")
+ValueRange = tuple[float, float] | Literal["own", "type"]
+"""The values of a deep image that become black and white: these two, each image's own, or its type's full scale."""
 
 
 def option(default: T, help: str) -> T:
@@ -59,6 +61,8 @@ class Preprocessing:
     crop_share: float = 1.0
     """The share of the shorter side that the central crop keeps."""
     interpolation: str = "bicubic"
+    value_range: ValueRange = "own"
+    """The host sets this from the data set."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,9 @@ class Encoder:
     static: bool = False
     """Whether its forward pass is a fixed sequence of GPU kernels, which a CUDA graph can replay."""
 
+    def reading(self, value_range: ValueRange) -> "Encoder":
+        return replace(self, preprocessing=replace(self.preprocessing, value_range=value_range))
+
 
 @dataclass(frozen=True)
 class EncoderRecord:
@@ -92,11 +99,18 @@ class EncoderRecord:
     name: str
     preprocessing: Preprocessing
     fingerprint: str
-    """Of its weights and preprocessing."""
+    """Of its weights and preprocessing, apart from the value range."""
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "EncoderRecord":
         settings: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in record["preprocessing"].items()
         }
+        settings["value_range"] = stored_range(settings)
         return cls(record["name"], Preprocessing(**settings), record["fingerprint"])
+
+
+def stored_range(header: dict[str, Any]) -> ValueRange:
+    """Version 1 of the formats has none, and read deep images at their type's full scale."""
+    found = header.get("value_range", "type")
+    return tuple(found) if isinstance(found, list) else found

@@ -5,17 +5,20 @@ import gc
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import typer
 from PIL import Image
 
-from dmlp_cli.cli.main import main
+from dmlp_cli import registry
+from dmlp_cli.cli.main import METHOD_KINDS, app, main
 
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
 
@@ -25,6 +28,7 @@ class Result:
     code: int
     stdout: str
     stderr: str
+    command: str | None = None
 
     @property
     def json(self):
@@ -42,7 +46,22 @@ class Result:
         assert sum(line.startswith("Error: ") for line in self.stderr.splitlines()) == 1, self.stderr
         for word in words:
             assert str(word) in self.stderr
+        if self.command:
+            assert foreign_flags(self.command, self.stderr.rpartition("Error: ")[2]) == set(), self.stderr
         return self
+
+
+def foreign_flags(command, message):
+    """The flags that a message suggests and the command lacks. A sentence may name another command with its own."""
+    commands = typer.main.get_command(app).commands
+    offers = [offer for kind in ("method", "pretrainer") for offer in registry.offers(kind)]
+    of_methods = {f"--{field.name.replace('_', '-')}" for offer in offers for field in fields(offer.spec.options)}
+    foreign = set()
+    for sentence in re.split(r"\. ", message):
+        owners = [name for name in commands if name == command or f"dmlp {name}" in sentence]
+        known = {flag for name in owners for each in commands[name].params for flag in each.opts + each.secondary_opts}
+        foreign |= set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", sentence)) - known
+    return foreign - (of_methods if command in METHOD_KINDS else set())
 
 
 def dmlp(*args):
@@ -55,7 +74,7 @@ def dmlp(*args):
             main()
         except SystemExit as stop:
             code = stop.code or 0
-    return Result(code, stdout.getvalue(), stderr.getvalue())
+    return Result(code, stdout.getvalue(), stderr.getvalue(), argv[1])
 
 
 def run_python(*args, env=None, cwd=None):

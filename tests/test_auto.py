@@ -118,3 +118,12 @@ def test_a_row_is_not_its_own_neighbour_among_duplicates():
     found = nearest(points, 5)
     assert (found != torch.arange(len(points))[:, None]).all()
     assert (found % 40 == torch.arange(len(points))[:, None] % 40).all()
+
+
+def test_trusted_rows_that_come_class_by_class_all_count(monkeypatch):
+    data, seen = clusters(rows=3000, classes=10), []
+    monkeypatch.setattr(chains, "BLEND_CELLS", 1)
+    fit = chains.fit_blend
+    monkeypatch.setattr(chains, "fit_blend", lambda *inputs: seen.append(inputs[1]) or fit(*inputs))
+    purified(data.problem(data.first_of_each_class(100)))
+    assert all(len(truth) <= 256 and len(truth.unique()) == 10 for truth in seen)

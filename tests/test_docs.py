@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import typer
+from PIL import Image
 from safetensors.torch import load_file
 
 import dmlp_cli as api
@@ -131,3 +132,15 @@ def test_command_reference_is_current(columns, monkeypatch):
     monkeypatch.setenv("COLUMNS", columns)
     rendered = runpy.run_path(str(ROOT / "docs/generate_commands.py"))["render"]()
     assert (ROOT / "docs/commands.md").read_text("utf-8") == rendered, "Run python docs/generate_commands.py"
+
+
+def test_the_timm_snippet_agrees_with_predict_on_a_rotated_photo(workplace):
+    api.train("eac")
+    names, exif, photo = {}, Image.Exif(), Image.linear_gradient("L").convert("RGB")
+    exec(next(code for language, code in examples(ROOT / "docs/training.md") if language == "python"), names)
+    exif[0x112] = 6
+    photo.save("turned.png", exif=exif)
+    names["model"].register_forward_hook(lambda model, images, logits: names.update(logits=logits))
+    found = api.predict("turned.png", out=None)
+    assert [names["classify"]("turned.png")] == found.labels
+    assert names["logits"].softmax(1).max().item() == pytest.approx(found.confidence.item(), abs=0.02)

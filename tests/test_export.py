@@ -33,7 +33,7 @@ def places():
 @pytest.mark.parametrize("copy", [False, True])
 def test_class_folders(case, copy):
     sources = snapshot(case.source)
-    assert dmlp("export", "--json", *["--copy"] * copy).json == {
+    assert dmlp("export", "--json", *["--link"] * (not copy)).json == {
         "out": "export",
         "exported": 88,
         "review": 1,
@@ -116,10 +116,67 @@ def test_an_edited_export_and_other_folders_are_not_replaced(case):
     assert not (OUT / "images/blue/1.jpg").exists()
 
 
+def test_what_cannot_be_written_again_is_never_removed(case):
+    dmlp("export").ok()
+    added, edited, orphan = (OUT / "images/red/mine.png", OUT / places()["0009.png"], OUT / places()["0010.png"])
+    others = [OUT / ".git/HEAD", OUT / "README", OUT / "images/red/Thumbs.db"]
+    for path in others:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    dmlp("export").ok()
+    added.write_text("mine")
+    edited.write_text("mine")
+    (case.source / "0010.png").unlink()
+    edit_table(LABELS, {"0011.png": {"label": "red"}})
+    before = snapshot(OUT)
+    dmlp("export").refused("0010.png is a copy whose original is gone, and 2 more", "--overwrite")
+    assert snapshot(OUT) == before
+    for flags in ([], ["--link"], []):
+        assert "stay where they are" in dmlp("export", "--overwrite", *flags).ok().stderr
+        assert [path.read_text() for path in (added, edited, *others)] == ["mine"] * 5
+        assert orphan.exists() and list(OUT.rglob("0011.png")) == [OUT / "images/red/0011.png"]
+
+
+@pytest.mark.parametrize("linked", ["0010.png", "a"])
+def test_a_file_that_an_input_resolves_to_is_never_removed(case, linked):
+    dmlp("export").ok()
+    (case.source / linked).rename(kept := OUT / "images/blue" / linked)
+    (case.source / linked).symlink_to(kept.resolve())
+    before = snapshot(OUT)
+    dmlp("export", "--overwrite").refused("is an input", "--out")
+    assert snapshot(OUT) == before
+
+
+def test_an_export_that_is_cut_short_is_finished_by_the_next(case):
+    dmlp("export").ok()
+    edit_table(LABELS, {name: {"label": "red"} for name in case.ids[10:20]})
+    for step in ("unlink", "rename"):
+        real, calls = getattr(os, step), iter([False, False, True])
+
+        def failing(path, *arguments, real=real, calls=calls, **options):
+            if "images/" in str([path, *arguments]) and next(calls):
+                raise KeyboardInterrupt
+            return real(path, *arguments, **options)
+
+        with patch.object(os, step, failing):
+            assert dmlp("export").code
+    dmlp("export").ok()
+    assert {name for name in snapshot(OUT) if "/" in name} == set(places().values())
+
+
+def test_an_export_of_links_with_only_a_seal_is_replaced(case):
+    dmlp("export", "--link").ok()
+    (OUT / ".dmlp-export").write_text("0f" * 16)
+    (OUT / ".dmlp-files.json").unlink()
+    dmlp("export").ok()
+    assert not any((OUT / place).is_symlink() for place in places().values())
+
+
 def test_moved_images(case):
+    dmlp("export").ok()
     case.source.rename("moved")
     dmlp("export").refused("--images")
-    dmlp("export", "--images", "moved").ok()
+    dmlp("export", "--images", "moved", "--link").ok()
     assert (OUT / "images/red/1.jpg").samefile("moved/a/1.jpg")
 
 
@@ -127,17 +184,12 @@ def test_a_full_disk_leaves_the_earlier_export_whole(case):
     dmlp("export").ok()
     dmlp("export", "--format", "label-studio").ok()
     edit_table(LABELS, {"0010.png": {"label": "teal"}})
-    before, rename = snapshot(Path()), Path.rename
-
-    def failing_last_step(path, target):
-        if path.name == "new":
-            raise FULL
-        return rename(path, target)
-
-    with patch.object(shutil, "copyfile", side_effect=FULL):
-        dmlp("export", "--copy").refused("No space left")
-    with patch.object(Path, "rename", failing_last_step):
-        dmlp("export").refused("No space left")
+    before = snapshot(Path())
+    with patch("reflink_copy.reflink", side_effect=OSError):
+        with patch.object(shutil, "copyfile", side_effect=FULL):
+            dmlp("export").refused("No space left")
+        with patch.object(shutil, "disk_usage", return_value=shutil.disk_usage(".")._replace(free=10)):
+            dmlp("export").refused("The copies need", "--link")
     with patch.object(os, "fsync", side_effect=[None, FULL]):
         dmlp("export", "--format", "label-studio").refused("No space left")
     assert snapshot(Path()) == before
@@ -146,10 +198,11 @@ def test_a_full_disk_leaves_the_earlier_export_whole(case):
 def test_label_studio_there_and_back(case):
     odd = '<b a="1">&\'靴'
     edit_table(LABELS, {case.ids[6]: {"label": odd, "confidence": "0.75"}})
-    dmlp("export", "--format", "label-studio").ok()
+    steps = dmlp("export", "--format", "label-studio").ok().stderr
+    assert f"DOCUMENT_ROOT={Path.cwd()} " in steps and f"source at {case.source.resolve()}." in steps
     tasks, review = (json.loads(Path(f"label-studio/{name}.json").read_text()) for name in ("tasks", "review"))
     assert (len(tasks), [task["data"]["dmlp_id"] for task in review]) == (88, ["0080.png"])
-    assert tasks[6]["data"]["image"] == "/data/local-files/?d=50%25%20%26%20%231.png"
+    assert tasks[6]["data"]["image"] == "/data/local-files/?d=images/50%25%20%26%20%231.png"
     choice = {"from_name": "label", "to_name": "image", "type": "choices", "value": {"choices": [odd]}}
     assert tasks[6]["predictions"] == [{"model_version": "dmlp", "score": 0.75, "result": [choice]}]
     choices = ElementTree.parse("label-studio/labeling_config.xml").find("Choices")

@@ -12,6 +12,7 @@ from dmlp_cli import encoders
 from dmlp_cli.data import stored
 from dmlp_cli.data.feature_file import open_features
 from dmlp_cli.progress import Reporter
+from dmlp_cli.specs import EncoderRequest
 from tests.helpers import dmlp, dmlp_process, make_images, run_python, write_table
 
 OUT = Path("feats.safetensors")
@@ -90,9 +91,10 @@ def test_rows_follow_the_table(case):
     assert_rows_show(case.ids[::-1])
 
 
-def test_a_guessed_code_page_is_named(case):
+def test_a_code_page_is_asked_for(case):
     Path("table.csv").write_bytes("id,label\n0000.png,café\n".encode("cp1252"))
-    assert "Reading table.csv as cp1252" in features("--labels", "table.csv").ok().stderr
+    features("--labels", "table.csv").refused("table.csv, row 2", "--encoding cp1252")
+    features("--labels", "table.csv", "--encoding", "cp1252").ok()
     assert stored_rows().labels == ["café"]
 
 
@@ -217,3 +219,9 @@ def test_folders_with_nothing_to_encode():
     Path("images/1.png").touch()
     features().refused("None of the images", "empty file")
     assert os.listdir() == ["images"]
+
+
+@pytest.mark.parametrize("name", ["deit_tiny_distilled_patch16_224", "vit_tiny_patch16_224", "pit_ti_distilled_224"])
+def test_a_fixed_size_network_takes_the_size_that_it_is_given(name):
+    encoder, _ = encoders.load_encoder(EncoderRequest(name, typical_side=32, pretrained=False))
+    assert encoder.module(torch.zeros(1, 3, *[encoder.preprocessing.size] * 2)).shape == (1, encoder.width)

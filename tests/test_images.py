@@ -1,11 +1,16 @@
+import struct
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
 
-from dmlp_cli.data import images
-from dmlp_cli.data.images import UnreadableImage, load_square
+from dmlp_cli.data import decoders, images
+from dmlp_cli.data.decoders import UnreadableImage
+from dmlp_cli.data.images import load_square
 from dmlp_cli.specs import Preprocessing
 
 RED, GREY, WHITE = (200, 40, 40), (128, 128, 128), (255, 255, 255)
@@ -49,7 +54,7 @@ def test_forms_give_the_right_colour_whatever_the_extension(form):
 @pytest.mark.parametrize(("orientation", "stored_turn"), [(3, 180), (6, 90), (8, 270)])
 def test_exif_rotation(orientation, stored_turn, suffix):
     upright, exif = Image.linear_gradient("L").convert("RGB"), Image.Exif()
-    exif[images.ORIENTATION_TAG] = orientation
+    exif[decoders.ORIENTATION_TAG] = orientation
     upright.save("upright.png")
     upright.rotate(stored_turn).save(f"turned.{suffix}", exif=exif)
     assert np.abs(load(f"turned.{suffix}") - load("upright.png")).max() <= 4
@@ -83,7 +88,60 @@ def test_a_web_page_named_jpg():
 
 
 def test_too_many_pixels(monkeypatch):
-    monkeypatch.setattr(images, "MOST_PIXELS", 1000)
+    monkeypatch.setattr(decoders, "MOST_PIXELS", 1000)
     PLAIN.save("photo.png")
     with pytest.raises(UnreadableImage, match="more than 1,000 pixels"):
         load("photo.png")
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["grey.tif", "photo.png", "deep.tif", "deep.png"])
+def test_every_orientation_matches_pillow(name, orientation):
+    grey, exif = speckles(12, 8).convert("L"), Image.Exif()
+    exif[decoders.ORIENTATION_TAG] = orientation
+    grey.save("plain.png", exif=exif)
+    (Image.fromarray(np.asarray(grey).astype(np.uint16) * 257) if "deep" in name else grey).save(name, exif=exif)
+    expected = ImageOps.exif_transpose(Image.open("plain.png")).convert("RGB")
+    assert np.array_equal(images.decode(name, 8), expected)
+
+
+def test_a_rotated_phone_photo():
+    exif, stored = Image.Exif(), Image.linear_gradient("L").resize((96, 64)).convert("RGB")
+    exif[decoders.ORIENTATION_TAG] = 6
+    pillow_heif.from_bytes("RGB", stored.size, stored.tobytes()).save("IMG.HEIC", exif=exif.tobytes(), quality=95)
+    upright = np.asarray(stored.transpose(Image.Transpose.ROTATE_270), int)
+    assert np.abs(np.asarray(images.decode("IMG.HEIC", 8)) - upright).max() < 8
+
+
+@pytest.mark.filterwarnings("ignore")
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from([0x112, 0x11A, 0x128, 0x8769, 0x10F]),
+            st.integers(0, 13),
+            st.integers(0, 9),
+            st.binary(min_size=4, max_size=4),
+        ),
+        max_size=4,
+    ),
+    st.sampled_from(["JPEG", "PNG", "WEBP"]),
+)
+def test_no_exif_costs_an_image(tmp_path_factory, entries, form):
+    table = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    path = tmp_path_factory.getbasetemp() / "odd.jpg"
+    PLAIN.save(path, form, exif=b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(entries)) + table + bytes(4))
+    assert np.abs(load(path) - RED).max() <= 3
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF"])
+def test_damage_anywhere_gives_pixels_or_a_reason(form):
+    speckles(32, 32).save("photo", form)
+    whole, random, outcomes = Path("photo").read_bytes(), np.random.default_rng(0), set()
+    for start in [0, *random.integers(0, min(len(whole), 400), 40)]:
+        Path("photo").write_bytes(whole[:start] + bytes(16) + whole[start + 16 :])
+        try:
+            outcomes.add(load("photo").shape)
+        except UnreadableImage as error:
+            outcomes.add(bool(str(error)))
+    assert True in outcomes and outcomes <= {True, (8, 8, 3)}

@@ -136,3 +136,8 @@ def test_a_missing_or_damaged_model(space):
     dmlp(*predict).refused("model.safetensors")
     Path("model/model.safetensors").write_bytes(b"cut short")
     dmlp(*predict).refused("model.safetensors")
+
+
+def test_predict_one_image(space):
+    dmlp("predict", space.test.source / "0001.png", "--model", space.model("eac"), "--device", "cpu").ok()
+    assert [(row["id"], row["label"]) for row in read_rows("predictions.csv")] == [("0001.png", space.test.true[1])]

@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import save_file
 
 from dmlp_cli.data import stored
+from dmlp_cli.purifier.assessment import Assessment
 from tests.helpers import dmlp, dmlp_process, make_embeddings, make_images, read_rows, snapshot, write_table
 
 LABELS, FEATS = Path("purified/labels.csv"), Path("feats.safetensors")
@@ -215,3 +216,27 @@ def test_help_imports_neither_torch_nor_timm(args):
     modules = imported(dmlp_process(*args, env={"PYTHONPROFILEIMPORTTIME": 1}))
     assert "typer" in modules
     assert not modules & {"torch", "timm"}
+
+
+def test_every_output_agrees_with_labels_that_were_left_alone(tmp_path, monkeypatch):
+    case = make_embeddings(tmp_path, noise=0)
+    swapped = [{"class0": "class1", "class1": "class0"}.get(label, label) for label in case.true]
+    write_table("noisy.csv", zip(case.ids, swapped, strict=True))
+    monkeypatch.setattr("dmlp_cli.pipeline.purify.assess", lambda *_: Assessment("withheld", "Left alone."))
+    purify("--val", "clean.csv").ok()
+    assert column("label")[30:] == swapped[30:]
+    soft = stored.read_tensors(Path("purified/soft_labels.safetensors"))
+    likeliest = soft["classes"].gather(1, soft["probabilities"].argmax(1, keepdim=True))[:, 0]
+    assert [f"class{code}" for code in likeliest.tolist()] == column("label")
+    dmlp("train", "--method", "eac").ok()
+    assert dmlp("evaluate", "--features", case.source, "--labels", "noisy.csv", "--json").json["accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("preset", ["auto", "paper"])
+def test_few_very_wide_rows_need_no_square_of_the_width(tmp_path, monkeypatch, preset):
+    case, sides = make_embeddings(tmp_path, rows=60, width=16_384, noise=0, trusted=12), []
+    for name in ("eigh", "cholesky"):
+        real = getattr(torch.linalg, name)
+        monkeypatch.setattr(torch.linalg, name, lambda matrix, real=real: sides.append(len(matrix)) or real(matrix))
+    purify("--val", "clean.csv", "--preset", preset).ok()
+    assert case.accuracy(column("label")) == 1 and max(sides) < 100

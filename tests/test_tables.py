@@ -2,6 +2,7 @@ import csv
 import json
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -51,25 +52,18 @@ def test_layouts(form):
     assert pairs(read(FORMS[form])) == ROWS
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_encodings(encoding):
-    assert pairs(read(TEXT.encode(encoding))) == ROWS
+@pytest.mark.parametrize("option", [None, "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_decides(encoding, option):
+    assert pairs(read(f"\ufeff{TEXT}".encode(encoding), encoding=option)) == ROWS
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-@pytest.mark.parametrize("label", ["café", "Größe", "niño", "crème brûlée"])
-def test_one_accented_name_among_many_plain_rows(label, encoding):
+@pytest.mark.parametrize(("encoding", "label"), [("cp1252", "ação"), ("gb18030", "狗"), ("cp1251", "кошка")])
+def test_no_code_page_is_guessed(encoding, label):
     text = "id,label\n" + "".join(f"{row}.png,cat\n" for row in range(500)) + f"last.png,{label}\n"
-    assert read(text.encode(encoding)).labels[-1] == label
-
-
-@pytest.mark.parametrize(
-    ("encoding", "labels"),
-    [("utf-8", ["[red]靴", "A¿"]), ("cp1251", ["кошка", "собака"])],
-)
-def test_names_in_other_scripts(encoding, labels):
-    text = "id,label\n" + "".join(f"{row}.png,{label}\n" for row, label in enumerate(labels * 20))
-    assert read(text.encode(encoding)).labels == labels * 20
+    assert read(text).labels[-1] == read(text.encode(encoding), encoding=encoding).labels[-1] == label
+    with pytest.raises(DmlpError, match=f"row 502.*--encoding.*{encoding}"):
+        read(text.encode(encoding))
 
 
 def test_utf_16_without_its_mark_needs_the_option():
@@ -79,13 +73,9 @@ def test_utf_16_without_its_mark_needs_the_option():
     assert read(content, encoding="utf-16-le").labels == ["cat"]
 
 
-def test_encoding_option_overrides_detection():
-    assert read("id,label\n1,żółw\n".encode("cp1250"), encoding="cp1250").labels == ["żółw"]
-
-
 @pytest.mark.parametrize("encoding", ["ascii", "no-such-codec"])
 def test_wrong_encoding_option(encoding):
-    with pytest.raises(DmlpError, match="Check --encoding"):
+    with pytest.raises(DmlpError, match="--encoding"):
         read(TEXT, encoding=encoding)
 
 
@@ -102,14 +92,58 @@ def test_json_lines_and_parquet():
         assert table.extra == {"note": ["靴", ""]}
 
 
-def test_label_studio_export_gives_submitted_verdicts_only():
-    result = [{"value": {"choices": ["cat"]}}]
-    tasks = [
-        {"data": {"image": "/data/upload/1/0a1b2c3d-my%20cat.png"}, "annotations": [{"result": result}]},
-        {"data": {"dmlp_id": "2.png"}, "annotations": [{"result": result, "was_cancelled": True}]},
-        {"data": {"dmlp_id": "3.png"}, "predictions": [{"result": result}]},
-    ]
-    assert pairs(read(json.dumps(tasks), "export.json")) == [("my cat.png", "cat"), ("2.png", ""), ("3.png", "")]
+def test_hugging_face_class_numbers_and_image_names():
+    features = {"label": {"names": ["cat", "dog"], "_type": "ClassLabel"}, "image": {"_type": "Image"}}
+    images = [{"bytes": b"...", "path": f"{row}.png"} for row in range(3)]
+    table = pa.table({"image": images, "label": [1, -1, 0]})
+    pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})}), "a.pq")
+    assert pairs(read_table(Path("a.pq"))) == [("0.png", "dog"), ("1.png", ""), ("2.png", "cat")]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a.png,cat\nb.png,dog\n", [("a.png", "cat"), ("b.png", "dog")]),
+        ("photo;a.png\ny;b.png\n", [("a.png", "photo"), ("b.png", "y")]),
+        ("0001\tcat\t\n0002\tdog\t\n", [("0001", "cat"), ("0002", "dog")]),
+        ("ann,cat\nbob,cat\n", [("ann", "cat"), ("bob", "cat")]),
+        ("a.png,cat\n", [("a.png", "cat")]),
+        ("my cat.JPG 3\nc.jpg\n", [("my cat.JPG", "3"), ("c.jpg", "")]),
+        ("n01/b.jpg  tench, Tinca tinca\n", [("n01/b.jpg", "tench, Tinca tinca")]),
+        ("path label\na.jpg 1\n", [("a.jpg", "1")]),
+        ("img_1 0\nimg_2 1\n", [("img_1", "0"), ("img_2", "1")]),
+        ("a.png , cat\nb.png , dog\n", [("a.png", "cat"), ("b.png", "dog")]),
+        ("filename, cat, dog, Unlabeled\na.png, 0, 1, 0\nb.png, 0, 0, 1\n", [("a.png", "dog"), ("b.png", "")]),
+        ("image,MEL,NV,site\na,1.0,0.0,arm\nb,0.0,1.0,leg\n", [("a", "MEL"), ("b", "NV")]),
+        ("id,x,y,z\na,0,1,0\nb,0,0,1\n", [("a", "y"), ("b", "z")]),
+        ("id,label,blurry\na,0,1\nb,1,0\n", [("a", "0"), ("b", "1")]),
+    ],
+)  # fmt: skip
+def test_other_shapes_of_table(text, expected):
+    assert pairs(read(text)) == expected
+
+
+def test_the_label_of_a_wide_table_without_a_header_is_named_by_number():
+    assert pairs(read("7,a.png,cat\n8,b.png,dog\n", label_column="column_3")) == [("a.png", "cat"), ("b.png", "dog")]
+
+
+def test_workbook():
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Labels")
+    for row in (["March"], [], ["Image", "Label", "price"], [7, 3.0, 1.5], ["b.png", "靴"], ["c.png"]):
+        sheet.append(row)
+    sheet["A4"].number_format = "0000"
+    book.save("labels.xlsx")
+    table = read_table(Path("labels.xlsx"))
+    assert pairs(table) == [("0007", "3"), ("b.png", "靴"), ("c.png", "")]
+    assert (table.row_numbers, table.extra) == ([4, 5, 6], {"price": ["1.5", "", ""]})
+    book.copy_worksheet(sheet)
+    book.save("labels.xlsx")
+    with pytest.raises(DmlpError, match="several sheets"):
+        read_table(Path("labels.xlsx"))
+    with pytest.raises(DmlpError, match="not a readable workbook"):
+        read("id,label", "labels.xlsx")
 
 
 def test_named_columns():
@@ -132,7 +166,10 @@ def test_a_name_with_a_comma_is_one_label():
     [
         ("", "is empty"),
         ("id,label\n", "no rows"),
-        ("1.png,cat\n2.png,dog\n", "--id-column"),
+        ("sku,kind\n1.png,cat\n2.png,dog\n", "--id-column"),
+        ("id,cat,dog\n1,1,0\n2,1,1\n", "row 3, has several labels"),
+        ("id,cat,dog,fox\n1,1,0,0\n2,0,1,0\n3,1,0,n/a\n4,0,0,1\n", "row 4: the class column 'fox' holds 'n/a'"),
+        ("id,blurry,dark\n1,1,0\n2,0,0\n3,0,0\n", "--label-column"),
         ("id,class,category\n1,a,b\n", "several columns.*--label-column"),
         ("Title\n\nid,label\n1,cat\n,dog\n", "row 5, has no id"),
         ("id,label\n1,cat,dog\n", "row 2, has 3 cells"),
@@ -178,3 +215,14 @@ def test_what_a_spreadsheet_saves_reads_back_exactly(ids, delimiter, encoding, t
     with path.open("w", newline="", encoding=encoding) as file:
         csv.writer(file, delimiter=delimiter).writerows([("id", "label"), *((name, "cat") for name in ids)])
     assert read_table(path).ids == ids
+
+
+names = st.text("ab 1é_-()", min_size=1, max_size=6).map(str.strip).filter(bool)
+
+
+@given(rows=st.lists(st.tuples(names, names), min_size=1, max_size=6), delimiter=st.sampled_from(",;\t "))
+def test_no_row_of_a_table_without_a_header_is_lost(rows, delimiter, tmp_path_factory):
+    rows = [(f"{number}{stem}.jpg", f"c{label}") for number, (stem, label) in enumerate(rows)]
+    path = tmp_path_factory.getbasetemp() / "list.txt"
+    path.write_text("\n".join(map(delimiter.join, rows)), "utf-8")
+    assert pairs(read_table(path)) == rows

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from dmlp_cli.data.classes import Classes
 from dmlp_cli.data.purified import read_purified
 from dmlp_cli.pipeline.train_job import TrainingSet
 from dmlp_cli.training import image_store
@@ -122,7 +123,8 @@ def test_the_noise_rate_and_weights_follow_the_labels_used(space):
     actions = {"0030.png": "review", "0031.png": "skipped"}
     folder = training.edited(space, action=lambda row: actions.get(row["id"], "keep"), confidence=lambda row: 0.4)
     summary = json.loads((folder / "summary.json").read_text())
-    purified, given = (TrainingSet.of(read_purified(folder), given_labels) for given_labels in (False, True))
+    source, classes = read_purified(folder), Classes(summary["classes"])
+    purified, given = (TrainingSet.of(source, classes, given_labels) for given_labels in (False, True))
     assert purified.noise_rate == summary["remaining_noise_rate"] < given.noise_rate == summary["noise_rate"]
     assert purified.rows.tolist() == given.rows.tolist() == [row for row in range(96) if row != 31]
     assert purified.weights.tolist() == pytest.approx([1] * 30 + [0.2] + [1] * 64)

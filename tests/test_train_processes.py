@@ -24,7 +24,10 @@ main()
 """
 REPLICAS = """
 import json, sys
-import torch
+from contextlib import nullcontext
+from pathlib import Path
+import pytest, torch
+from dmlp_cli.data.writing import sole_writer
 from safetensors.torch import save_file
 import dmlp_cli as api
 from dmlp_cli import processes
@@ -43,6 +46,10 @@ with processes.joined(torch.device("cpu")):
     assert (processes.count(), torch.distributed.get_backend()) == (2, "gloo")
     for method, settings in json.loads(sys.argv[2]).items():
         api.train(method, purified=sys.argv[1], out=method, device="cpu", optimisation=api.Optimisation(**settings))
+    with sole_writer(Path("busy")) if processes.rank() else nullcontext():
+        processes.wait_for_all()
+        with pytest.raises(api.DmlpError, match="Another dmlp run"):
+            api.train("naive", purified=sys.argv[1], out="busy", device="cpu")
 """
 
 

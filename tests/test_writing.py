@@ -1,6 +1,5 @@
 import errno
 import os
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -55,10 +54,10 @@ def test_a_failed_first_write_leaves_no_folder():
 
 
 def test_an_unwritable_folder_is_refused_before_any_work(monkeypatch):
-    def denied(**_):
+    def denied(*_, **__):
         raise PermissionError(errno.EACCES, "Permission denied")
 
-    monkeypatch.setattr(tempfile, "mkdtemp", denied)
+    monkeypatch.setattr(Path, "mkdir", denied)
     with pytest.raises(DmlpError, match="Cannot write out: Permission denied"):
         writing.check_replaceable(OUT, ["a"], False)
 

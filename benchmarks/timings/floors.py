@@ -14,7 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.common import CPU, run_process, timed
 from benchmarks.timings.inputs import ORIGINALS, Images
-from dmlp_cli.hardware import cores, fast_dtype
+from dmlp_cli.hardware import fast_dtype
+from dmlp_cli.limits import cores
 
 PIXELS_SAMPLED, MOST_SAMPLED = 200_000_000, 10_000
 SQUARE_SIDE = 2048

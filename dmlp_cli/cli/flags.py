@@ -21,6 +21,9 @@ GivenLabels = Annotated[
     Path | None, Option(help="The given labels. Embeddings from other tools follow its rows in order.")
 ]
 PurifiedFolder = Annotated[Path, Option(help="The folder that dmlp purify wrote.")]
+NewClasses = Annotated[
+    list[str] | None, Option("--new-class", help="Confirm a label that is not among the given classes. Repeatable.")
+]
 PANELS = {"tables": "Tables", "paper": "With --preset paper", "optimisation": "Optimisation"}
 
 

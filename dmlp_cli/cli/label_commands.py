@@ -8,10 +8,9 @@ from typer import Argument, Option
 
 import dmlp_cli as api
 from dmlp_cli.cli import flags
-from dmlp_cli.cli.summaries import describe_label_scores, describe_purified, flag
+from dmlp_cli.cli.summaries import describe_classes, describe_label_scores, describe_purified, flag
 from dmlp_cli.cli.terminal import TerminalReporter, finish, say
-from dmlp_cli.data.label_studio import LOCAL_FILES
-from dmlp_cli.settings import DEFAULT_ENCODER, PaperSettings, TableOptions
+from dmlp_cli.settings import DEFAULT_ENCODER, ENCODING_HELP, PaperSettings, TableOptions
 
 CheckOrder = Annotated[bool, Option(help="Stop if the labels are at chance on embeddings from other tools.")]
 
@@ -21,6 +20,10 @@ def features(
     labels: Annotated[Path | None, Option(help="A table of ids (paths inside IMAGES) and given labels.")] = None,
     encoder: Annotated[str, Option(help="A timm name, a pretrain folder or a plugin's encoder.")] = DEFAULT_ENCODER,
     image_size: flags.ImageSize = None,
+    value_range: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="LOW HIGH", help="The values of black and white in deep images. The default suits the data."),
+    ] = None,
     out: Annotated[Path, Option(help="The file to write.")] = Path("feats.safetensors"),
     device: flags.Device = None,
     overwrite: flags.Overwrite = False,
@@ -33,6 +36,7 @@ def features(
         labels=labels,
         encoder=encoder,
         image_size=image_size,
+        value_range=value_range,
         out=out,
         device=device,
         overwrite=overwrite,
@@ -42,6 +46,7 @@ def features(
 
     def describe() -> None:
         say(f"{out} holds {result.rows:,} rows of width {result.width:,} in {result.classes:,} classes.", "bold")
+        describe_classes(result.class_sizes)
         say(f"Next: dmlp purify{flag('--features', out, 'feats.safetensors')} --val TRUSTED.csv")
         say(f"No trusted labels yet? dmlp select{flag('--features', out, 'feats.safetensors')} chooses rows to verify.")
 
@@ -55,6 +60,7 @@ def select(
     val: Annotated[list[Path] | None, Option(help="A table of the rows verified so far. Repeatable.")] = None,
     out: Annotated[Path | None, Option(help="The default is to_verify.csv, then to_verify-2.csv and so on.")] = None,
     images: flags.MovedImages = None,
+    new_classes: flags.NewClasses = None,
     check_order: CheckOrder = True,
     seed: flags.Seed = 0,
     device: flags.Device = None,
@@ -73,6 +79,7 @@ def select(
         seed=seed,
         device=device,
         overwrite=overwrite,
+        new_classes=new_classes or (),
         check_order=check_order,
         tables=tables,
         reporter=TerminalReporter(),
@@ -102,6 +109,7 @@ def purify(
     preset: Annotated[Literal["auto", "paper"], Option(help="paper is Algorithm 1 as published.")] = "auto",
     out: Annotated[Path, Option(help="The folder to write.")] = Path("purified"),
     images: flags.MovedImages = None,
+    new_classes: flags.NewClasses = None,
     check_order: CheckOrder = True,
     seed: flags.Seed = 0,
     device: flags.Device = None,
@@ -123,6 +131,7 @@ def purify(
         seed=seed,
         device=device,
         overwrite=overwrite,
+        new_classes=new_classes or (),
         check_order=check_order,
         tables=tables,
         reporter=TerminalReporter(),
@@ -137,8 +146,12 @@ def export(
     ] = "imagefolder",
     out: Annotated[Path | None, Option(help="The folder to write. The default is export, or label-studio.")] = None,
     images: flags.MovedImages = None,
-    copy: Annotated[bool, Option("--copy", help="Fill class folders with copies, not symbolic links.")] = False,
-    url_prefix: Annotated[str, Option(help="What goes before each image's path in a task.")] = LOCAL_FILES,
+    copy: Annotated[bool, Option("--copy/--link", help="Fill class folders with copies, or symbolic links.")] = True,
+    url_prefix: Annotated[
+        str | None, Option(help="What goes before each image's path in a task. The default is for local files.")
+    ] = None,
+    new_classes: flags.NewClasses = None,
+    encoding: Annotated[str | None, Option(help=ENCODING_HELP)] = None,
     overwrite: flags.Overwrite = False,
     json: flags.Json = False,
 ) -> None:
@@ -150,6 +163,8 @@ def export(
         images=images,
         copy=copy,
         url_prefix=url_prefix,
+        new_classes=new_classes or (),
+        encoding=encoding,
         overwrite=overwrite,
         reporter=TerminalReporter(),
     )

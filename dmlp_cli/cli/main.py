@@ -1,13 +1,16 @@
 """The `dmlp` program: its commands, and how failures reach the user."""
 
 import gc
+import logging
 import os
 import sys
+import warnings
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
+from dmlp_cli import limits
 from dmlp_cli.cli import label_commands, model_commands, plugin_commands
 from dmlp_cli.cli.flags import with_option_groups
 from dmlp_cli.cli.method_flags import command_class
@@ -15,6 +18,7 @@ from dmlp_cli.cli.terminal import say
 from dmlp_cli.errors import DmlpError
 
 METHOD_KINDS = {"train": "method", "pretrain": "pretrainer"}
+SIZE_FLAGS = {"features": "--image-size"} | dict.fromkeys(METHOD_KINDS, "--batch-size or --image-size")
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -47,14 +51,11 @@ def _root(
 
 
 def main() -> None:
-    # Importing torch and reading tables make millions of lasting objects, which collections only rescan.
-    gc.set_threshold(200_000)
-    # OpenMP threads spin for milliseconds as they wait, which slows a job tenfold or more on a shared machine.
-    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    _tune_process()
     try:
         app(prog_name="dmlp")
     except Exception as error:
-        if (message := explain(error)) is None:
+        if (message := explain(error, sys.argv[1] if len(sys.argv) > 1 else "")) is None:
             raise
         say(f"Error: {message}", "red", stderr=True)
         sys.exit(1)
@@ -62,19 +63,28 @@ def main() -> None:
         gc.freeze()
 
 
-def explain(error: Exception) -> str | None:
+def _tune_process() -> None:
+    """Settings for the whole process, which the Python API leaves to its caller."""
+    # Importing torch and reading tables make millions of lasting objects, which collections only rescan.
+    gc.set_threshold(200_000)
+    # OpenMP threads spin for milliseconds as they wait, which slows a job tenfold or more on a shared machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    if limits.cpu_quota():  # torch would start a thread for each of the host's cores
+        os.environ.setdefault("OMP_NUM_THREADS", str(limits.cores()))
+    # dmlp reports each image or table that it cannot read, so the libraries' remarks on the others are noise.
+    warnings.filterwarnings("ignore", module=r"(PIL|openpyxl)\.")
+    logging.getLogger("tifffile").disabled = True
+
+
+def explain(error: Exception, command: str) -> str | None:
     """A message for a failure that the user can act on. None for a bug, whose traceback should show."""
     if isinstance(error, DmlpError):
         return str(error)
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}. Check the path and its permissions."
+    smaller = f", or lower {SIZE_FLAGS[command]}" if command in SIZE_FLAGS else ""
     if type(error).__name__ == "OutOfMemoryError" or "CUDA error: out of memory" in str(error):
-        return (
-            "The GPU ran out of memory. Finished work is kept. Stop other programs that use the GPU, "
-            "lower --image-size (or --batch-size, when training), or use --device cpu."
-        )
+        return f"The GPU ran out of memory. Finished work is kept. Free some, or use --device cpu{smaller}."
     if isinstance(error, MemoryError) or "can't allocate memory" in str(error):
-        return (
-            "This machine ran out of memory. Finished work is kept. Free some, or lower --image-size or --batch-size."
-        )
+        return f"This machine ran out of memory. Finished work is kept. Free some{smaller}."
     return None

@@ -27,6 +27,7 @@ def train(
     encoder: Annotated[str | None, Option(help="The network to start from. The default made the features.")] = None,
     image_size: flags.ImageSize = None,
     given_labels: Annotated[bool, Option("--given-labels", help="Train on the original labels, to compare.")] = False,
+    new_classes: flags.NewClasses = None,
     flip: Flip = True,
     images: flags.MovedImages = None,
     features: Annotated[Path | None, Option(help="Where the features are now, if they have moved.")] = None,
@@ -40,6 +41,7 @@ def train(
     overwrite: flags.Overwrite = False,
     json: flags.Json = False,
     optimisation: Optimisation = Optimisation(),
+    tables: TableOptions = TableOptions(),
 ) -> None:
     """Train a classifier on the purified labels. A run that was cut short resumes."""
     result = api.train(
@@ -49,6 +51,8 @@ def train(
         encoder=encoder,
         image_size=image_size,
         given_labels=given_labels,
+        new_classes=new_classes or (),
+        tables=tables,
         flip=flip,
         optimisation=optimisation,
         images=images,
@@ -105,7 +109,7 @@ def evaluate(
 
 
 def predict(
-    images: TestImages = None,
+    images: Annotated[Path | None, Argument(help="A folder of images, or one image.")] = None,
     model: Annotated[Path, Option(help="The folder that dmlp train wrote.")] = Path("model"),
     features: TestFeatures = None,
     labels: Annotated[

@@ -20,6 +20,12 @@ def flag(name: str, path: Path, default: str) -> str:
     return "" if path == Path(default) else f" {name} {shlex.quote(str(path))}"
 
 
+def describe_classes(sizes: dict[str, int]) -> None:
+    show_table(("class", "rows"), ((name, f"{rows:,}") for name, rows in list(sizes.items())[:CLASSES_SHOWN]))
+    if len(sizes) > CLASSES_SHOWN:
+        say(f"  and {len(sizes) - CLASSES_SHOWN:,} more (--json has them all)")
+
+
 def describe_purified(summary: dict[str, Any], out: Path) -> None:
     assessment = summary["assessment"]
     filled = f", and labelled {summary['newly_labelled']:,} that had none" if summary["newly_labelled"] else ""

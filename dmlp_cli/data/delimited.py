@@ -2,81 +2,59 @@
 
 import csv
 import io
-import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
-
+from dmlp_cli.data.grid import ROWS_ABOVE_HEADER, Grid, RateHeader, Row, from_rows
+from dmlp_cli.data.suffixes import IMAGE_SUFFIXES
 from dmlp_cli.errors import DmlpError
 
 DELIMITERS = ",;\t|"
-LINES_ABOVE_HEADER = 30
-# The usual encodings of spreadsheet exports. Offered all it knows, the detector picks rare ones for short files.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+LONGEST_LINE_SNIFFED = 100_000
+# A line of a list: a path, which may hold spaces, then its label, which may hold anything.
+LISTED = re.compile(rf"([^,;\t|\"]+?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})) +([^,;\t| ].*)", re.IGNORECASE)
 FORMULA = re.compile(r"'*(?![+-]\d+\.?\d*(?:[eE][+-]?\d+)?\Z)[=+\-@\t\r]")
 FORMULA_STARTS = frozenset("'=+-@\t\r")
 
 
-def decode(path: Path, encoding: str | None) -> tuple[str, str]:
-    """The file's text and the name of its encoding."""
-    if encoding:
-        try:
-            return path.read_bytes().decode(encoding).removeprefix("\ufeff"), encoding
-        except (LookupError, UnicodeError) as error:
-            raise DmlpError(f"{path} cannot be read as {encoding}: {error}. Check --encoding.") from error
-    matches = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    # The library ranks by likeness to prose, which can put a code page above valid Unicode for a table of names.
-    match = min(matches, key=lambda each: not each.encoding.startswith("utf"), default=None)
-    if match is None:
-        raise DmlpError(f"{path} is not text in a known encoding. Save it as UTF-8 CSV, or name one with --encoding.")
-    return str(match), match.encoding
-
-
-def parse(text: str, path: Path, rate: Callable[[list[str]], int]) -> tuple[list[str], list[list[str]], list[int]]:
-    """Header, columns and each row's line number. The header is the line, and delimiter, that `rate` likes best."""
-    if "\0" in text:
-        raise DmlpError(f"{path} is not plain text. Save it as UTF-8 CSV, or name its encoding with --encoding.")
+def parse(text: str, path: Path, rate: RateHeader) -> Grid:
+    """The delimiter is the one that gives the best header or, without one, that splits the most lines."""
     lines = io.StringIO(text, newline="")
-    top = list(islice(lines, LINES_ABOVE_HEADER))
-    splits = [
-        (
-            number,
-            delimiter,
-            [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))],
-        )
-        for number, line in enumerate(top)
-        if line.strip()
+    top = list(islice(lines, ROWS_ABOVE_HEADER))
+    splits = {
+        delimiter: [
+            next(csv.reader([line[:LONGEST_LINE_SNIFFED]], delimiter=delimiter, skipinitialspace=True), [])
+            for line in top
+        ]
         for delimiter in DELIMITERS
-    ]
-    if not splits:
-        raise DmlpError(f"{path} is empty. A table needs a header such as id,label and a row for each image.")
-    skipped, delimiter, header = max(splits, key=lambda split: (rate(split[2]), min(len(split[2]), 2)))
+    }
+    ratings = {delimiter: list(map(rate, rows)) or [0] for delimiter, rows in splits.items()}
+    lines_split = {delimiter: sum(len(row) > 1 for row in rows) for delimiter, rows in splits.items()}
+    delimiter = max(DELIMITERS, key=lambda each: (max(ratings[each]), lines_split[each]))
+    rating, listed = max(ratings[delimiter]), sum(bool(LISTED.fullmatch(line.strip())) for line in top)
+    skipped = ratings[delimiter].index(rating)
+    lines.seek(sum(map(len, top[:skipped])))
+    is_list = not rating and listed >= lines_split[delimiter]
+    grid = from_rows(_list_rows(lines) if is_list else _rows(lines, delimiter, skipped, path), path, rate)
+    return Grid(_unescape(grid.header), list(map(_unescape, grid.columns)), grid.row_numbers)
 
-    lines.seek(sum(map(len, top[: skipped + 1])))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    cells: list[str] = []
-    numbers: list[int] = []
-    width = len(header)
+
+def _rows(lines: Iterable[str], delimiter: str, skipped: int, path: Path) -> Iterator[Row]:
+    reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), skipped
     try:
         for row in reader:
-            if row == header or not "".join(row).strip():
-                continue
-            numbers.append(skipped + 1 + reader.line_num)
-            if len(row) != width:
-                if "".join(row[width:]).strip():
-                    raise DmlpError(
-                        f"{path}, row {numbers[-1]}, has {len(row)} cells and the header has {width}. "
-                        f"Put quotes around a cell that contains {delimiter!r}; each image takes one label."
-                    )
-                row = (row + [""] * width)[:width]
-            cells += row
+            yield (number := skipped + reader.line_num), row
     except csv.Error as error:
-        row_number = (numbers[-1] if numbers else skipped + 1) + 1
-        raise DmlpError(f"{path}, from row {row_number}: {error}. Check for a stray quotation mark.") from error
-    return _unescape(header), [_unescape(cells[column::width]) for column in range(width)], numbers
+        raise DmlpError(f"{path}, from row {number + 1}: {error}. Check for a stray quotation mark.") from error
+
+
+def _list_rows(lines: Iterable[str]) -> Iterator[Row]:
+    """`path label`, as ImageNet and Clothing1M have it."""
+    for number, line in enumerate(map(str.strip, lines), 1):
+        found = LISTED.fullmatch(line)
+        yield number, list(found.groups()) if found else line.split(maxsplit=1)
 
 
 def write_csv(path: Path, columns: Mapping[str, Sequence[str]]) -> None:
@@ -97,7 +75,6 @@ def _escape(cells: Sequence[str]) -> Sequence[str]:
 
 
 def _unescape(cells: list[str]) -> list[str]:
-    cells = list(map(str.strip, cells))
     if not _any_starts_with(cells, "'"):
         return cells
     return [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells]

@@ -1,5 +1,6 @@
 """feats.safetensors, and embeddings made by other tools."""
 
+import math
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,10 @@ from dmlp_cli.data.tables import Table
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.problem import all_except
-from dmlp_cli.specs import EncoderRecord
+from dmlp_cli.specs import EncoderRecord, ValueRange
+
+FULL_SCALES = ((0, 65535), (0, 255), (0, 1))
+RANGE_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -74,12 +78,26 @@ def check_same_encoder(features: FeatureSet, encoder: EncoderRecord | None, widt
             return f"another tool, {columns} wide"
         return f"{record.name} at {record.preprocessing.size} px (fingerprint {record.fingerprint[:8]})"
 
-    ours = features.encoder.fingerprint if features.encoder else features.matrix.shape[1]
-    if ours != (encoder.fingerprint if encoder else width):
+    made_by = features.encoder.fingerprint if features.encoder else features.matrix.shape[1]
+    if made_by != (encoder.fingerprint if encoder else width):
         raise DmlpError(
             f"{features.matrix.name} came from {source(features.encoder, features.matrix.shape[1])}, and {other} "
-            f"from {source(encoder, width)}. Encode both with the same --encoder and --image-size."
+            f"from {source(encoder, width)}. Run dmlp features with the same --encoder and --image-size for both."
         )
+    if features.encoder and encoder:
+        ours, theirs = features.encoder.preprocessing.value_range, encoder.preprocessing.value_range
+        if isinstance(ours, tuple) and not _like_ranges(ours, theirs):
+            low, high = theirs if isinstance(theirs, tuple) else FULL_SCALES[0]
+            raise DmlpError(
+                f"{features.matrix.name} came from pixel values of {ours[0]:g} to {ours[1]:g}, and {other} from "
+                f"another range. Run dmlp features again with --value-range {low:g} {high:g}."
+            )
+
+
+def _like_ranges(ours: tuple[float, float], theirs: ValueRange) -> bool:
+    if isinstance(theirs, str):
+        return theirs == "own" or ours in FULL_SCALES
+    return math.dist(ours, theirs) <= RANGE_TOLERANCE * (ours[1] - ours[0])
 
 
 def _follow_table(matrix: Matrix, table: Table | None, labels_flag: str | None) -> Listing:

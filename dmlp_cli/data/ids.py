@@ -1,35 +1,14 @@
 """Find rows by id, however a table spells the path."""
 
 import posixpath
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from dmlp_cli.data.suffixes import has_image_suffix
 from dmlp_cli.data.tables import Table
 from dmlp_cli.errors import DmlpError
-
-IMAGE_SUFFIXES = frozenset(
-    [
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".png",
-        ".gif",
-        ".webp",
-        ".bmp",
-        ".tif",
-        ".tiff",
-        ".ppm",
-        ".pgm",
-        ".avif",
-        ".heic",
-    ]
-)
-
-
-def has_image_suffix(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 class IdIndex:
@@ -74,7 +53,7 @@ class IdIndex:
         for spelling in (name, inside):
             if found := self._whole.get(spelling) or self._shortened.get(spelling) or self._whole.get(_stem(spelling)):
                 return found
-        return []
+        return [] if "/" in name else self._uploaded.get(name, [])
 
     @cached_property
     def _whole(self) -> dict[str, list[int]]:
@@ -93,6 +72,15 @@ class IdIndex:
                 found = table.setdefault(spelling, [])
                 if len(found) < 2:
                     found.extend(row for row in rows if row not in found)
+        return table
+
+    @cached_property
+    def _uploaded(self) -> dict[str, list[int]]:
+        """Names as Label Studio rewrites them on upload: underscores for spaces, and no punctuation."""
+        table: dict[str, list[int]] = {}
+        for name, rows in self._whole.items():
+            found = table.setdefault(re.sub(r"[^-\w.]", "", name.rpartition("/")[2].replace(" ", "_")), [])
+            found.extend(row for row in rows if row not in found and len(found) < 2)
         return table
 
 

@@ -1,27 +1,44 @@
-"""Label Studio's JSON: tasks that carry our labels as predictions, and the verdicts in its export."""
+"""Label Studio's tasks, which carry our labels as predictions."""
 
 import re
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
 from dmlp_cli.errors import DmlpError
 
 LOCAL_FILES = "/data/local-files/?d="
-ID_KEY = "dmlp_id"
-# Label Studio puts eight hex digits before the name of an uploaded file.
-UPLOAD_PREFIX = re.compile(r"^/data/upload/\d+/(?:[0-9a-f]{8}-)?")
+ID_KEY, CONTROL = "dmlp_id", "label"
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def task(row_id: str, url: str, label: str, confidence: float, details: dict[str, str]) -> dict[str, Any]:
-    choice = {"from_name": "label", "to_name": "image", "type": "choices", "value": {"choices": [label]}}
+    choice = {"from_name": CONTROL, "to_name": "image", "type": "choices", "value": {"choices": [label]}}
     return {
         # People review the tasks they choose to, so their verdicts are no fair sample.
         "data": {"image": url, ID_KEY: row_id, "sampled": "targeted", **details},
         "predictions": [{"model_version": "dmlp", "score": confidence, "result": [choice]}],
     }
+
+
+def local_prefix(images: Path | None) -> str:
+    """Label Studio serves a file only from a storage below its document root, so the root is the folder above."""
+    return url(LOCAL_FILES, f"{images.resolve().name}/") if images else LOCAL_FILES
+
+
+def set_up_steps(tasks: Path, config: Path, images: Path | None, is_local: bool) -> str:
+    steps = [f"Create a project, and paste {config} into its Labeling Interface, under Code."]
+    if is_local and images:
+        root = shlex.quote(str(images.resolve().parent))
+        steps.insert(0, f"LOCAL_FILES_SERVING_ENABLED=true LOCAL_FILES_DOCUMENT_ROOT={root} label-studio start")
+        steps.append(f"In Settings, Cloud Storage, add a Local files source at {images.resolve()}. Do not sync it.")
+    elif is_local:
+        steps.append("The images' folder is unknown, so no picture will show. Export with --images or --url-prefix.")
+    steps += [f"Import {tasks}.", "Export your answers as JSON or CSV, for dmlp purify --val."]
+    return "\n".join(["In Label Studio:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1))])
 
 
 def url(prefix: str, file: str) -> str:
@@ -36,28 +53,5 @@ def labelling_config(classes: Sequence[str]) -> str:
     choices = "".join(f"    <Choice value={quoteattr(name)}/>\n" for name in classes)
     return (
         '<View>\n  <Image name="image" value="$image"/>\n'
-        f'  <Choices name="label" toName="image" choice="single">\n{choices}  </Choices>\n</View>\n'
+        f'  <Choices name="{CONTROL}" toName="image" choice="single">\n{choices}  </Choices>\n</View>\n'
     )
-
-
-def is_task(record: dict[str, Any]) -> bool:
-    return isinstance(record.get("data"), dict) or "annotation_id" in record
-
-
-def verdicts(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """A row for each annotation that a person submitted, or one blank row. Predictions are no verdicts."""
-    data = record.get("data", record)
-    url = str(data.get("image", ""))
-    row_id = data.get(ID_KEY) or unquote(UPLOAD_PREFIX.sub("", url.removeprefix(LOCAL_FILES)))
-    labels = [
-        result["value"]["choices"]
-        for annotation in record.get("annotations") or []
-        if not annotation.get("was_cancelled")
-        for result in annotation.get("result", [])
-        if "choices" in result.get("value", {})
-    ]
-    if "annotation_id" in record:  # the JSON-MIN export
-        chosen = record.get("label", record.get("choice"))
-        labels = [chosen["choices"] if isinstance(chosen, dict) else chosen]
-    for label in labels or [None]:
-        yield {"id": row_id, "label": label, "sampled": data.get("sampled", "")}

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dmlp_cli.data.classes import same_class
-from dmlp_cli.data.ids import IdIndex, has_image_suffix
+from dmlp_cli.data.ids import IdIndex
+from dmlp_cli.data.suffixes import has_image_suffix
 from dmlp_cli.data.tables import Table
 from dmlp_cli.errors import DmlpError, some_of
 from dmlp_cli.progress import Reporter

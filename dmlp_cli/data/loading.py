@@ -3,16 +3,18 @@
 import os
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from dmlp_cli.data.images import UnreadableImage, load_square
-from dmlp_cli.hardware import cores
+from dmlp_cli.data.decoders import UnreadableImage
+from dmlp_cli.data.images import load_square
+from dmlp_cli.limits import cores
 from dmlp_cli.specs import Preprocessing
 
 SHARED_MEMORY = Path("/dev/shm")
@@ -37,29 +39,38 @@ def decode_batch(folder: Path, files: Sequence[str], preprocessing: Preprocessin
     return Decoded(torch.from_numpy(pixels), problems)
 
 
-class _Batches(Dataset[Decoded]):
-    def __init__(self, folder: Path, batches: Sequence[Sequence[str]], preprocessing: Preprocessing) -> None:
-        self.folder, self.batches, self.preprocessing = folder, batches, preprocessing
+@dataclass(frozen=True)
+class _Batches(Dataset[tuple[Any, dict[int, str]]]):
+    folder: Path
+    batches: Sequence[Sequence[str]]
+    preprocessing: Preprocessing
+    shared: bool
+    """A worker hands a tensor over in shared memory, and an array through a pipe."""
 
     def __len__(self) -> int:
         return len(self.batches)
 
-    def __getitem__(self, index: int) -> Decoded:
-        return decode_batch(self.folder, self.batches[index], self.preprocessing)
+    def __getitem__(self, index: int) -> tuple[Any, dict[int, str]]:
+        pixels, problems = decode_batch(self.folder, self.batches[index], self.preprocessing)
+        return pixels if self.shared else pixels.numpy(), problems
 
 
 def decode_batches(
     folder: Path, batches: Sequence[Sequence[str]], preprocessing: Preprocessing, device: torch.device
 ) -> Iterator[Decoded]:
     workers = min(cores(), MOST_WORKERS, len(batches)) if len(batches) > 1 else 0
-    if workers and SHARED_MEMORY.is_dir():
-        # Workers hand batches over in shared memory, of which containers often have very little.
-        batch_bytes = len(batches[0]) * 3 * preprocessing.size**2
-        workers = min(workers, shutil.disk_usage(SHARED_MEMORY).free // (4 * batch_bytes))
-    dataset = _Batches(folder, batches, preprocessing)
-    # Its own generator keeps the loader from drawing on the global seed.
-    options = {"num_workers": workers, "pin_memory": device.type == "cuda", "generator": torch.Generator()}
-    return iter(DataLoader(dataset, batch_size=None, **options))  # type: ignore[arg-type]
+    in_flight = 4 * workers * len(batches[0]) * 3 * preprocessing.size**2 if workers else 0
+    # Containers often have very little shared memory.
+    shared = not SHARED_MEMORY.is_dir() or in_flight <= shutil.disk_usage(SHARED_MEMORY).free
+    loader = DataLoader(
+        _Batches(folder, batches, preprocessing, shared),
+        batch_size=None,
+        num_workers=workers,
+        collate_fn=tuple,
+        pin_memory=device.type == "cuda",
+        generator=torch.Generator(),  # keeps the loader from drawing on the global seed
+    )
+    return (Decoded(torch.as_tensor(pixels), problems) for pixels, problems in iter(loader))
 
 
 def as_unit_floats(pixels: Tensor, device: torch.device) -> Tensor:

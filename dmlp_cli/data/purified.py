@@ -9,10 +9,12 @@ from torch import Tensor
 
 from dmlp_cli.data import stored
 from dmlp_cli.data.delimited import write_csv
+from dmlp_cli.data.headers import unused_name
 from dmlp_cli.data.listing import Listing
-from dmlp_cli.data.tables import read_table, unused_name
+from dmlp_cli.data.tables import as_table, read_grid
 from dmlp_cli.data.writing import Writer, write_json
 from dmlp_cli.errors import DmlpError
+from dmlp_cli.settings import TableOptions
 from dmlp_cli.specs import EncoderRecord
 
 LABELS, SUMMARY, REPORT = "labels.csv", "summary.json", "report.html"
@@ -87,11 +89,13 @@ def read_summary(folder: Path) -> dict[str, Any]:
     return stored.check_stamp(stored.read_json(folder / SUMMARY), "purified", folder / SUMMARY)
 
 
-def read_purified(folder: Path) -> Purified:
+def read_purified(folder: Path, encoding: str | None = None) -> Purified:
     """labels.csv is read as it is now, so a person's edits to it count."""
-    summary, table = read_summary(folder), read_table(folder / LABELS)
-    if missing := [name for name in COLUMNS[2:] if name not in table.extra]:
-        raise DmlpError(f"{table.path} has lost its column {missing[0]!r}. Restore it, or run dmlp purify again.")
+    summary, path = read_summary(folder), folder / LABELS
+    grid = read_grid(path, TableOptions(encoding=encoding))
+    if missing := [name for name in COLUMNS if name not in grid.header]:
+        raise DmlpError(f"{path} has lost its column {missing[0]!r}. Restore it, or run dmlp purify again.")
+    table = as_table(grid, path, grid.header.index("id"), grid.header.index("label"))
     extra = dict(table.extra)
     given, confidence, quality, flags, actions = (extra.pop(name) for name in COLUMNS[2:])
 

@@ -5,29 +5,49 @@ import math
 from pathlib import Path
 from typing import Any
 
-from dmlp_cli.data import label_studio
+from dmlp_cli.data import label_studio_export
+from dmlp_cli.data.grid import Grid
 from dmlp_cli.errors import DmlpError
 
-Columns = tuple[list[str], list[list[str]], list[int]]
 LONGEST_LABEL_LIST = 32
 
 
-def read_parquet(path: Path) -> Columns:
+def read_parquet(path: Path) -> Grid:
+    """Embeddings are passed over, and a Hugging Face image stands as its file name."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         file = pq.ParquetFile(path)
-        first = next(file.iter_batches(batch_size=1), None)
-        names = [name for name in file.schema_arrow.names if first is None or _is_text(first[name][0].as_py())]
-        table = file.read(names)
+        first, schema = next(file.iter_batches(batch_size=1), None), file.schema_arrow
+        names = [name for name in schema.names if first is None or _is_text(first[name][0].as_py())]
+        images = [each.name for each in schema if pa.types.is_struct(each.type) and "path" in each.type.names]
+        table = file.read([*names, *(f"{name}.path" for name in images)]).flatten()
     except pa.ArrowException as error:
         raise DmlpError(f"{path} is not a readable Parquet file ({error}). Export it again.") from error
-    columns = [[as_text(cell) for cell in column.to_pylist()] for column in table.columns]
-    return names, columns, list(range(1, table.num_rows + 1))
+    columns = {name: [as_text(cell) for cell in table[name].to_pylist()] for name in names}
+    for name in images:
+        # Beside a column of names, a second one would only make the ids ambiguous.
+        paths = [as_text(cell) for cell in table[f"{name}.path"].to_pylist()]
+        columns |= {name: paths} if all(paths) and paths not in columns.values() else {}
+    for name, classes in _class_names(schema.metadata or {}).items():
+        named = {str(number): text.strip() for number, text in enumerate(classes)} | {"-1": ""}
+        if name in columns:
+            columns[name] = [named.get(cell.removesuffix(".0"), cell) for cell in columns[name]]
+    return Grid(list(columns), list(columns.values()), list(range(1, table.num_rows + 1)))
 
 
-def parse_json(text: str, path: Path) -> Columns:
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
+    """Hugging Face stores class numbers, with -1 for no label, and keeps their names in the schema."""
+    features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
+    return {
+        name: feature.get("names") or []
+        for name, feature in features.items()
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+    }
+
+
+def parse_json(text: str, path: Path) -> Grid:
     """A JSON array of objects, or one object a line."""
     is_array = text.lstrip().startswith("[")
     numbered: list[tuple[int, Any]] = []
@@ -43,11 +63,11 @@ def parse_json(text: str, path: Path) -> Columns:
     for number, record in numbered:
         if not isinstance(record, dict):
             raise DmlpError(f'{path}, row {number}, is not an object such as {{"id": "1.jpg", "label": "cat"}}.')
-    if any(label_studio.is_task(record) for _, record in numbered):
-        numbered = [(number, row) for number, task in numbered for row in label_studio.verdicts(task)]
+    if all(label_studio_export.is_task(record) for _, record in numbered):
+        numbered = [(number, row) for number, task in numbered for row in label_studio_export.annotations(task)]
     names = list(dict.fromkeys(name for _, record in numbered for name in record))
     columns = [[as_text(record.get(name)) for _, record in numbered] for name in names]
-    return names, columns, [number for number, _ in numbered]
+    return Grid(names, columns, [number for number, _ in numbered])
 
 
 def _is_text(cell: object) -> bool:
@@ -62,6 +82,6 @@ def as_text(cell: object) -> str:
         return cell.strip()
     if cell is None or cell == [] or (isinstance(cell, float) and math.isnan(cell)):
         return ""
-    if isinstance(cell, list):
-        return as_text(cell[0]) if len(cell) == 1 else json.dumps(cell, ensure_ascii=False, default=str)
-    return str(cell)
+    if isinstance(cell, list) and len(cell) == 1:
+        return as_text(cell[0])
+    return json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, list | dict) else str(cell)

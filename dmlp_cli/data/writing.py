@@ -3,17 +3,18 @@
 import hashlib
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from safetensors import SafetensorError
 
+from dmlp_cli.data import locking
+from dmlp_cli.data.locking import staging
 from dmlp_cli.errors import DmlpError
 
 LEDGER = ".dmlp-files.json"
+SECONDS_FOR_LEDGER = 60
 Writer = Callable[[Path], object]
 
 
@@ -29,18 +30,18 @@ def explaining_write_errors(target: Path) -> Iterator[None]:
 
 
 @contextmanager
-def staging(folder: Path) -> Iterator[Path]:
-    """A scratch folder on the same disk as `folder`, so that moving files out of it is atomic."""
-    created = [each for each in (folder, *folder.parents) if not each.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".dmlp-staging-", dir=folder))
-    try:
-        yield scratch
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-        with suppress(OSError):
-            for each in created:
-                each.rmdir()
+def sole_writer(out: Path, is_folder: bool = True) -> Iterator[None]:
+    """Keep other runs from `out`, and clear away what killed ones left there."""
+    place = out.resolve()
+    lock = place / locking.FOLDER_LOCK if is_folder else place.with_name(f".{place.name}{locking.LOCK}")
+    with ExitStack() as stack:
+        with explaining_write_errors(out):
+            try:
+                stack.enter_context(locking.holding(lock))
+            except TimeoutError as error:
+                raise DmlpError(f"Another dmlp run is writing {out}. Wait for it, or choose another --out.") from error
+        locking.clear_abandoned(lock.parent)
+        yield
 
 
 def write_file(path: Path, writer: Writer) -> None:
@@ -53,13 +54,15 @@ def write_files(folder: Path, writers: Mapping[str, Writer], overwrite: bool) ->
     """Replace several files, or none if any cannot be written. Other files in the folder stay."""
     check_replaceable(folder, writers, overwrite)
     with explaining_write_errors(folder), staging(folder) as scratch:
-        ledger = _read_ledger(folder)
-        for name, writer in writers.items():
+        digests = {name: digest(_stage(scratch / name, writer)) for name, writer in writers.items()}
+        # Runs that write different files into one folder share its ledger.
+        with locking.holding(folder / f"{LEDGER}{locking.LOCK}", SECONDS_FOR_LEDGER):
+            ledger = _read_ledger(folder)
             # The old digest stays listed, in case this process dies between the renames.
-            ledger[name] = [digest(_stage(scratch / name, writer)), *ledger.get(name, [])[:1]]
-        _stage(scratch / LEDGER, lambda path: write_json(path, ledger))
-        for name in (LEDGER, *writers):
-            (scratch / name).replace(folder / name)
+            ledger |= {name: [new, *ledger.get(name, [])[:1]] for name, new in digests.items()}
+            _stage(scratch / LEDGER, lambda path: write_json(path, ledger))
+            for name in (LEDGER, *writers):
+                (scratch / name).replace(folder / name)
 
 
 def check_replaceable(folder: Path, names: Iterable[str], overwrite: bool, inputs: Iterable[Path | None] = ()) -> None:

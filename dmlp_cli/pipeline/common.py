@@ -1,18 +1,22 @@
 """Small steps that several commands share."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from dmlp_cli import processes
+from dmlp_cli.data import new_classes, writing
 from dmlp_cli.data.classes import Classes
 from dmlp_cli.data.feature_file import FeatureSet
 from dmlp_cli.data.ids import IdIndex
 from dmlp_cli.data.listing import Listing, find_images
+from dmlp_cli.data.purified import LABELS, Purified
 from dmlp_cli.errors import DmlpError, some_of
-from dmlp_cli.progress import Reporter
+from dmlp_cli.progress import Reporter, Silent
 
 PathLike = str | os.PathLike[str]
 PROBLEMS_SHOWN = 10
@@ -30,7 +34,7 @@ def warn_of_problems(listing: Listing, reporter: Reporter) -> dict[str, str]:
     skipped = {listing.ids[row]: reason for row, reason in listing.problems.items()}
     if skipped:
         lines = [f"  {name}: {reason}" for name, reason in list(skipped.items())[:PROBLEMS_SHOWN]]
-        lines += ["  (--json lists them all)"] * (len(skipped) > PROBLEMS_SHOWN)
+        lines += [f"  and {len(skipped) - PROBLEMS_SHOWN:,} more"] * (len(skipped) > PROBLEMS_SHOWN)
         reporter.warn("\n".join([f"{len(skipped):,} images are missing or unreadable, and are skipped:", *lines]))
     return skipped
 
@@ -90,9 +94,29 @@ def check_shared_classes(classes: Classes, ours: Sequence[str], theirs: Sequence
 
 def codes_among(known: list[str], labels: Sequence[str], subject: str, reporter: Reporter) -> tuple[Tensor, list[str]]:
     """Labels as numbers into `known`, matched by name, and `known` followed by any other names. Blanks are -1."""
-    classes = Classes(known, labels)
+    classes = Classes.extending(known, labels)
     check_shared_classes(classes, known, labels, subject)
     warn_of_spellings(classes, reporter)
-    names = known + sorted(set(classes.names) - set(known))
-    number = {name: index for index, name in enumerate(names)}
-    return torch.tensor([*(number[name] for name in classes.names), -1])[classes.codes(labels)], names
+    return classes.codes(labels), classes.names
+
+
+def edited_classes(
+    purified: Purified, folder: Path, given_labels: bool, confirmed: Sequence[str], reporter: Reporter
+) -> Classes:
+    """The classes in labels.csv as it is now. Someone editing it may have typed Cat for cat, or a new name."""
+    labels = purified.given_labels if given_labels else purified.labels
+    labels = [label for label, action in zip(labels, purified.actions, strict=True) if action != "skipped"]
+    classes = Classes.extending(purified.summary["classes"], labels)
+    sizes = purified.summary["rows_before" if given_labels else "rows_after"]
+    new_classes.check_edits(classes, sizes, classes.codes(labels), confirmed, folder / LABELS)
+    warn_of_spellings(classes, reporter)
+    new_classes.warn_of_new(classes, confirmed, f"Some labels in {folder / LABELS}", reporter)
+    return classes
+
+
+@contextmanager
+def together(device: torch.device, out: Path, reporter: Reporter, is_folder: bool = True) -> Iterator[Reporter]:
+    """Join torchrun's other processes as the one run that writes `out`. Only the first of them reports."""
+    with processes.joined(device), ExitStack() as stack:
+        processes.on_first(lambda: stack.enter_context(writing.sole_writer(out, is_folder)))
+        yield Silent() if processes.rank() else reporter

@@ -56,12 +56,13 @@ def demo(
         "clean.csv": table(trusted, digits.target),
         "truth.csv": table(everyone, digits.target),
     }
-    writing.write_files(out, tables, overwrite)
-    with writing.explaining_write_errors(images):
-        images.mkdir(exist_ok=True)
-        for name, ink in zip(ids, digits.images, strict=True):
-            if overwrite or not (images / name).exists():
-                Image.fromarray((255 - ink * 255 / 16).astype(np.uint8)).resize((SIDE, SIDE)).save(images / name)
+    with writing.sole_writer(out):
+        writing.write_files(out, tables, overwrite)
+        with writing.explaining_write_errors(images):
+            images.mkdir(exist_ok=True)
+            for name, ink in zip(ids, digits.images, strict=True):
+                if overwrite or not (images / name).exists():
+                    Image.fromarray((255 - ink * 255 / 16).astype(np.uint8)).resize((SIDE, SIDE)).save(images / name)
     reporter.note(f"Wrote {rows:,} digits to {images}. About {WRONG_SHARE:.0%} of the labels in noisy.csv are wrong.")
 
     feats, folder = out / "feats.safetensors", out / "purified"

@@ -34,7 +34,7 @@ def evaluate_labels(
     purified: PathLike, labels: PathLike, *, tables: TableOptions = TableOptions(), reporter: Reporter = Reporter()
 ) -> LabelScores:
     """Score the rows that `labels` gives a true label for. Trusted and skipped rows do not count."""
-    result, table = read_purified(Path(purified)), read_table(Path(labels), tables, reporter)
+    result, table = read_purified(Path(purified), tables.encoding), read_table(Path(labels), tables, reporter)
     index = IdIndex(result.ids, result.files, result.images.name if result.images else "")
     located = index.locate(table)
     if absent := located.count(None):
@@ -49,7 +49,7 @@ def evaluate_labels(
             f"{table.path} has no label for any row that was not trusted. Pass the true labels of other rows."
         )
 
-    classes = Classes(result.labels + result.given_labels, truth.values())
+    classes = Classes.extending(result.summary["classes"], result.labels + result.given_labels, truth.values())
     check_shared_classes(classes, result.labels, list(truth.values()), f"The labels in {table.path}")
     warn_of_spellings(classes, reporter)
     true, at = classes.codes([truth[row] for row in rows]), torch.tensor(rows)

@@ -1,16 +1,17 @@
 """`dmlp export`: give the corrected data set back in the user's layout."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from dmlp_cli.data import class_folders, label_studio, writing
-from dmlp_cli.data.classes import Classes
+from dmlp_cli.data.classes import natural_order
 from dmlp_cli.data.listing import Listing, stat_files
 from dmlp_cli.data.purified import Purified, read_purified
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.pipeline.common import PathLike, locate_images, warn_of_problems, warn_of_spellings
+from dmlp_cli.pipeline.common import PathLike, edited_classes, locate_images, warn_of_problems
 from dmlp_cli.progress import Reporter
 
 TASKS, REVIEW_TASKS, CONFIG = "tasks.json", "review.json", "labeling_config.xml"
@@ -31,36 +32,48 @@ def export(
     format: Literal["imagefolder", "label-studio"] = "imagefolder",
     out: PathLike | None = None,
     images: PathLike | None = None,
-    copy: bool = False,
-    url_prefix: str = label_studio.LOCAL_FILES,
+    copy: bool = True,
+    url_prefix: str | None = None,
+    new_classes: Sequence[str] = (),
+    encoding: str | None = None,
     overwrite: bool = False,
     reporter: Reporter = Reporter(),
 ) -> ExportResult:
-    """Class folders of links (or copies) in `export`, or Label Studio tasks in `label-studio`."""
+    """Class folders of copies (or links) in `export`, or Label Studio tasks in `label-studio`."""
     if format not in ("imagefolder", "label-studio"):
         raise DmlpError(f"Unknown format {format!r}. Use imagefolder or label-studio.")
-    result, out = read_purified(Path(purified)), Path(out or ("export" if format == "imagefolder" else format))
-    # Someone editing labels.csv may have typed Cat for cat.
-    classes = Classes(result.summary["classes"], result.labels)
-    warn_of_spellings(classes, reporter)
-    result = replace(result, labels=classes.spell(classes.codes(result.labels)))
+    result = read_purified(Path(purified), encoding)
+    out = Path(out or ("export" if format == "imagefolder" else format))
+    classes = edited_classes(result, Path(purified), False, new_classes, reporter)
     rows = [row for row, action in enumerate(result.actions) if action != "skipped" and result.labels[row]]
+    spelled = dict(zip(rows, classes.spell(classes.codes([result.labels[row] for row in rows])), strict=True))
+    result = replace(result, labels=[spelled.get(row, "") for row in range(len(result.ids))])
     if format == "label-studio":
-        files = locate_images(result.listing, None, images)[1] if images else result.files or result.ids
-        _write_tasks(result, rows, files, url_prefix, out, overwrite)
+        folder, files = locate_images(result.listing, None, images) if images else (result.images, result.files)
+        prefix = label_studio.local_prefix(folder) if url_prefix is None else url_prefix
+        with writing.sole_writer(out):
+            _write_tasks(result, rows, files or result.ids, prefix, out, overwrite)
+        reporter.note(label_studio.set_up_steps(out / TASKS, out / CONFIG, folder, url_prefix is None))
     else:
         folder, files = locate_images(result.listing, result.images, images)
-        class_folders.check_replaceable(out, overwrite, [folder, Path(purified)])
+        root = folder.resolve()
+        originals = {name: f"{root}/{file}" for name, file in zip(result.ids, files, strict=True) if file}
+        class_folders.check_place(out, [folder, Path(purified)], originals.values())
         present = dict(zip(rows, stat_files(folder, [files[row] for row in rows]), strict=True))
         missing = {row: "no such image" for row in rows if not (files[row] and present[row])}
         warn_of_problems(Listing(result.ids, [], problems=missing), reporter)
         rows = [row for row in rows if row not in missing]
-        parts = [
-            (result.ids[row], files[row], "review" if result.actions[row] == "review" else "images", result.labels[row])
+        entries = [
+            class_folders.Entry(
+                result.ids[row],
+                f"{root}/{files[row]}",
+                "review" if result.actions[row] == "review" else "images",
+                result.labels[row],
+            )
             for row in rows
         ]
-        with reporter.task("Exporting", len(parts), "images") as advance:
-            class_folders.write_class_folders(out, folder, parts, copy, advance)
+        with writing.sole_writer(out):
+            class_folders.write_class_folders(out, entries, originals, not copy, overwrite, reporter)
     review = sum(result.actions[row] == "review" for row in rows)
     return ExportResult(out, len(rows) - review, review, len(result.ids) - len(rows))
 
@@ -87,7 +100,9 @@ def _write_tasks(
 
         return write
 
-    config = label_studio.labelling_config(sorted({*result.summary["classes"], *(result.labels[row] for row in rows)}))
+    config = label_studio.labelling_config(
+        sorted({*result.summary["classes"], *(result.labels[row] for row in rows)}, key=natural_order)
+    )
     writers = {TASKS: writer(False), REVIEW_TASKS: writer(True)}
     writers[CONFIG] = lambda path: path.write_text(config, "utf-8")
     writing.write_files(out, writers, overwrite)

@@ -1,5 +1,6 @@
 """`dmlp features`: encode images with a frozen encoder."""
 
+import math
 import os
 import shutil
 from collections.abc import Sequence
@@ -12,16 +13,16 @@ import torch
 from torch import Tensor
 
 from dmlp_cli import processes
-from dmlp_cli.data import stored, writing
+from dmlp_cli.data import spellings, stored, survey, writing
+from dmlp_cli.data.classes import Classes, check_repeated
 from dmlp_cli.data.feature_file import describe, open_features, save_features
-from dmlp_cli.data.images import typical_side
 from dmlp_cli.data.listing import Listing, list_images, stat_files
 from dmlp_cli.data.tables import read_table
 from dmlp_cli.encoders import Network, batches_of, decoded_images, load_encoder, record_of
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device, fast_dtype
-from dmlp_cli.pipeline.common import PathLike, optional_path, warn_of_problems
-from dmlp_cli.progress import Reporter, Silent
+from dmlp_cli.pipeline.common import PathLike, optional_path, together, warn_of_problems, warn_of_spellings
+from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import DEFAULT_ENCODER, TableOptions
 from dmlp_cli.specs import Encoder, EncoderRequest
 
@@ -32,6 +33,8 @@ class FeaturesResult:
     rows: int
     width: int
     classes: int
+    class_sizes: dict[str, int]
+    """The rows in each class."""
     encoder: str
     image_size: int
     encoded: int
@@ -46,6 +49,7 @@ def features(
     labels: PathLike | None = None,
     encoder: str = DEFAULT_ENCODER,
     image_size: int | None = None,
+    value_range: tuple[float, float] | None = None,
     out: PathLike = "feats.safetensors",
     device: str | None = None,
     overwrite: bool = False,
@@ -54,17 +58,23 @@ def features(
 ) -> FeaturesResult:
     """Encode class folders, or a folder and its `labels` table. A run that was cut short resumes."""
     folder, out, table_path, place = Path(images), Path(out), optional_path(labels), choose_device(device)
-    with processes.joined(place):
-        reporter = Silent() if processes.rank() else reporter
+    if value_range and not -math.inf < value_range[0] < value_range[1] < math.inf:
+        raise DmlpError(f"--value-range takes the value of black, then a higher one for white, not {value_range}.")
+    with together(place, out, reporter, is_folder=False) as reporter:
         earlier = _check_output(out, overwrite, table_path)
         listing = list_images(folder, read_table(table_path, tables, reporter) if table_path else None, reporter)
+        if table_path:
+            check_repeated(listing.labels, table_path)
         rows = [row for row in range(len(listing)) if row not in listing.problems]
         files = [(listing.files or listing.ids)[row] for row in rows]
-        loaded, _ = load_encoder(EncoderRequest(str(encoder), image_size, typical_side(folder, files)))
+        loaded, _ = load_encoder(EncoderRequest(str(encoder), image_size, survey.typical_side(folder, files)))
+        loaded = loaded.reading(levels := value_range or survey.value_range(folder, files))
+        if not isinstance(levels, str):
+            reporter.note(f"Deep images are read from {levels[0]:g} (black) to {levels[1]:g} (white).")
         record, size = record_of(loaded, str(encoder)), loaded.preprocessing.size
         batches = batches_of(files, size, place)
         work = stored.fingerprint(
-            record.fingerprint, files, stat_files(folder, files), len(batches[0]), str(fast_dtype(place))
+            record.fingerprint, levels, files, stat_files(folder, files), len(batches[0]), str(fast_dtype(place))
         )
         header = describe(record, folder, stored.fingerprint(work, listing.ids, listing.labels, listing.extra))
 
@@ -81,11 +91,13 @@ def features(
             processes.wait_for_all()
         else:
             reporter.note(f"{out} is up to date.")
-
-    listing = open_features(out, None, reporter).listing
-    skipped = warn_of_problems(listing, reporter)
-    classes = len(set(listing.labels) - {""})
-    return FeaturesResult(out, len(listing), loaded.width, classes, record.name, size, encoded, skipped)
+        data = open_features(out, None, reporter)
+    skipped = warn_of_problems(data.listing, reporter)
+    classes = Classes(data.listing.labels, differ=spellings.by_features(data))
+    warn_of_spellings(classes, reporter)
+    counts = torch.bincount(classes.codes(data.listing.labels) + 1, minlength=len(classes) + 1)[1:].tolist()
+    sizes = dict(zip(classes.names, counts, strict=True))
+    return FeaturesResult(out, len(listing), loaded.width, len(sizes), sizes, record.name, size, encoded, skipped)
 
 
 def _check_output(out: Path, overwrite: bool, table: Path | None) -> stored.Header | None:

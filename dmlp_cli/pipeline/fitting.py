@@ -33,8 +33,8 @@ class OutputFolder:
     def holds(self, fingerprint: str, other_files: Iterable[str] = ()) -> bool:
         """Whether it already holds the finished result. Refuses to lose any other result, finished or not."""
         config, saved, is_done = self.path / CONFIG, self.path / checkpoint.CHECKPOINT, False
-        if processes.rank() == 0:
-            writing.check_replaceable(self.path, [CONFIG, WEIGHTS, METRICS, *other_files], self.overwrite)
+        names = [CONFIG, WEIGHTS, METRICS, *other_files]
+        processes.on_first(lambda: writing.check_replaceable(self.path, names, self.overwrite))
         if self.overwrite:
             if processes.rank() == 0 and not _can_resume(saved, fingerprint):
                 saved.unlink(missing_ok=True)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import torch
 
-from dmlp_cli.data.classes import Classes, same_class
+from dmlp_cli.data import new_classes, spellings
+from dmlp_cli.data.classes import Classes, check_repeated, same_class
 from dmlp_cli.data.feature_file import FeatureSet, check_same_encoder, features_header, open_features
 from dmlp_cli.data.tables import Table, read_tables
 from dmlp_cli.errors import DmlpError
@@ -15,6 +16,8 @@ from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.alignment import at_chance
 from dmlp_cli.purifier.problem import OUTSIDE, Problem, Trusted
 from dmlp_cli.settings import TableOptions
+
+FEWEST_TO_SHOW_A_RENAMING = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Job:
     data: FeatureSet
     classes: Classes
     problem: Problem
+    confirmed: Sequence[str]
+    """The new classes that the user vouches for."""
 
 
 def load_job(
@@ -39,6 +44,7 @@ def load_job(
     val_features: Path | None,
     options: TableOptions,
     check_order: bool,
+    confirmed: Sequence[str],
     reporter: Reporter,
 ) -> Job:
     if not features.exists():
@@ -48,7 +54,7 @@ def load_job(
     outside, outside_verdicts = _open_outside(val_features, tables, reporter) if val_features else (None, {})
     if outside:
         check_same_encoder(outside, data.encoder, data.matrix.shape[1], str(features))
-    job = build_job(data, _collect_verdicts(tables, data), reporter, outside, outside_verdicts)
+    job = build_job(data, _collect_verdicts(tables, data), confirmed, reporter, outside, outside_verdicts)
     if val and not len(job.problem.trusted):
         reporter.warn(f"No label is filled in in {', '.join(map(str, val))}, so no row is trusted.")
     if check_order and data.encoder is None and at_chance(job.problem.features, job.problem.given, len(job.classes)):
@@ -62,6 +68,7 @@ def load_job(
 def build_job(
     data: FeatureSet,
     verdicts: dict[int, Verdict],
+    confirmed: Sequence[str],
     reporter: Reporter,
     outside: FeatureSet | None = None,
     outside_verdicts: dict[int, Verdict] | None = None,
@@ -75,7 +82,8 @@ def build_job(
     }
     given = [listing.labels[row] for row in usable.tolist()] if listing.problems else listing.labels
     truth = [verdict.label for verdict in (*verdicts.values(), *from_outside.values())]
-    classes = Classes(given, truth)
+    check_repeated(given, f"the labels of {data.matrix.name}")
+    classes = Classes(given, truth, differ=spellings.by_features(data))
     given_codes, truth_codes = classes.codes(given), classes.codes(truth)
     check_shared_classes(classes, given, truth, "The trusted labels")
     if len(classes) < 2:
@@ -92,9 +100,10 @@ def build_job(
         trusted_features = torch.cat([trusted_features, outside.matrix[torch.tensor(list(from_outside))]])
         rows = torch.cat([rows, torch.full((len(from_outside),), OUTSIDE)])
     fair = torch.tensor([verdict.fair for verdict in verdicts.values()] + [False] * len(from_outside), dtype=torch.bool)
-    return Job(
-        data, classes, Problem(matrix, given_codes, len(classes), Trusted(trusted_features, truth_codes, rows, fair))
-    )
+    problem = Problem(matrix, given_codes, len(classes), Trusted(trusted_features, truth_codes, rows, fair))
+    new_classes.check_moves(classes, problem.trusted_given, truth_codes, confirmed, FEWEST_TO_SHOW_A_RENAMING)
+    new_classes.warn_of_new(classes, confirmed, "Some trusted labels", reporter)
+    return Job(data, classes, problem, confirmed)
 
 
 def _open_outside(path: Path, tables: list[Table], reporter: Reporter) -> tuple[FeatureSet, dict[int, Verdict]]:
@@ -114,7 +123,7 @@ def _collect_verdicts(tables: Sequence[Table], data: FeatureSet) -> dict[int, Ve
     verdicts: dict[int, Verdict] = {}
     for table in tables:
         filled = [index for index, label in enumerate(table.labels) if label]
-        remedy = "Correct the id, or pass trusted images from elsewhere as --val-features."
+        remedy = "Correct the id, or pass trusted images from elsewhere to dmlp purify as --val-features."
         sampled = next((column for name, column in table.extra.items() if name.lower() == "sampled"), None)
         first_index: dict[int, int] = {}
         for index, row in data.index.require(table, data.matrix.name, remedy, filled).items():

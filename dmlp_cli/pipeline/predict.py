@@ -1,5 +1,6 @@
 """`dmlp predict`: label new images, or their features, with a trained model."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -53,14 +54,16 @@ def predict(
     tables: TableOptions = TableOptions(),
     reporter: Reporter = Reporter(),
 ) -> Predictions:
-    """Label every image in a folder or every row of a features file, and write `out` unless it is None."""
+    """Label one image, every image in a folder or every row of a features file, and write `out` unless it is None."""
     out, labels = optional_path(out), optional_path(labels)
-    if out:
-        writing.check_replaceable(out.parent, [out.name], overwrite, [labels, optional_path(features)])
-    found = classify(images, features, labels, Path(model), device, tables, reporter, class_folders=False)
-    if out:
-        columns = {"id": found.listing.ids, "label": found.labels, "confidence": as_decimals(found.confidence)}
-        writing.write_files(out.parent, {out.name: lambda path: write_csv(path, columns)}, overwrite)
+    with writing.sole_writer(out, is_folder=False) if out else nullcontext():
+        if out:
+            inputs = [labels, optional_path(features), optional_path(images)]
+            writing.check_replaceable(out.parent, [out.name], overwrite, inputs)
+        found = classify(images, features, labels, Path(model), device, tables, reporter, class_folders=False)
+        if out:
+            columns = {"id": found.listing.ids, "label": found.labels, "confidence": as_decimals(found.confidence)}
+            writing.write_files(out.parent, {out.name: lambda path: write_csv(path, columns)}, overwrite)
     return found
 
 
@@ -83,6 +86,8 @@ def classify(
         source = Path(images)
         if table or class_folders:
             listing = list_images(source, table, reporter)
+        elif source.is_file():
+            source, listing = source.parent, Listing([source.name], [""], [source.name])
         else:
             listing = Listing(files := find_images(source), [""] * len(files), files)
         model = load_model(model_folder)

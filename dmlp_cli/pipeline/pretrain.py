@@ -12,13 +12,13 @@ from torch import Tensor
 from dmlp_cli import processes, registry
 from dmlp_cli.data import stored
 from dmlp_cli.data.classes import Classes
-from dmlp_cli.data.images import typical_side
 from dmlp_cli.data.listing import Listing, file_sizes, find_images, labels_from_folders, list_images
+from dmlp_cli.data.survey import typical_side, value_range
 from dmlp_cli.data.tables import read_table
 from dmlp_cli.encoders import CONFIG, Network, encoder_writers, load_encoder, record_of
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device, mixed_precision
-from dmlp_cli.pipeline.common import PathLike, warn_of_problems
+from dmlp_cli.pipeline.common import PathLike, together, warn_of_problems
 from dmlp_cli.pipeline.fitting import OutputFolder, run_plugin
 from dmlp_cli.progress import Reporter, Silent
 from dmlp_cli.settings import DEFAULT_PRETRAIN_ENCODER, Optimisation, TableOptions, build_options
@@ -66,8 +66,7 @@ def pretrain(
     own_options = build_options(offer.spec.options, options or {}, f"The method {method}")
     folder, name, output = Path(images), str(encoder), OutputFolder(Path(out), overwrite)
     output.check_not_encoder(name)
-    with processes.joined(place):
-        reporter = Silent() if processes.rank() else reporter
+    with together(place, output.path, reporter) as reporter:
         files = find_images(folder)
         names = _labels_of(folder, files, labels, tables, reporter)
         side = typical_side(folder, files)
@@ -78,6 +77,7 @@ def pretrain(
             small_stem = not pretrained and (image_size or side) <= LARGEST_SMALL_IMAGE
         torch.manual_seed(seed)
         start, architecture = load_encoder(EncoderRequest(name, image_size, side, pretrained, small_stem))
+        start = start.reading(value_range(folder, files))
         if not any(parameter.requires_grad for parameter in start.module.parameters()):
             raise DmlpError(f"The encoder {name} has no weights to learn. Choose another --encoder.")
         size, epochs = start.preprocessing.size, EPOCHS_CONTINUING if pretrained else EPOCHS_FROM_SCRATCH

@@ -16,6 +16,7 @@ from dmlp_cli.data import stored, writing
 from dmlp_cli.data.feature_file import FeatureSet
 from dmlp_cli.data.listing import Listing
 from dmlp_cli.data.matrix import Matrix
+from dmlp_cli.data.new_classes import check_moves
 from dmlp_cli.data.purified import Purified
 from dmlp_cli.data.records import as_text
 from dmlp_cli.errors import DmlpError
@@ -24,7 +25,7 @@ from dmlp_cli.pipeline.common import PathLike, images_at_hand, optional_path, pa
 from dmlp_cli.pipeline.inputs import Job, Verdict, build_job, load_job
 from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.assessment import Assessment, assess
-from dmlp_cli.purifier.auto import purify_auto
+from dmlp_cli.purifier.auto import fit_classifier, purify_auto
 from dmlp_cli.purifier.decisions import ACTIONS, SKIPPED, Decisions, decide
 from dmlp_cli.purifier.paper import purify_paper
 from dmlp_cli.purifier.problem import UNLABELLED, Posterior
@@ -41,6 +42,7 @@ def purify(
     val: PathLike | Sequence[PathLike] | None = None,
     labels: PathLike | None = None,
     val_features: PathLike | None = None,
+    new_classes: Sequence[str] = (),
     preset: Preset = "auto",
     paper: PaperSettings = PaperSettings(),
     out: PathLike = "purified",
@@ -54,21 +56,20 @@ def purify(
 ) -> Purified:
     """Purify the labels of a features file, with the trusted labels in `val`, and write the folder `out`."""
     out, val, labels, val_features = Path(out), path_list(val), optional_path(labels), optional_path(val_features)
-    writing.check_replaceable(out, folder_format.FILES, overwrite, [Path(features), labels, val_features, *val])
-    job = load_job(Path(features), labels, val, val_features, tables, check_order, reporter)
-    pictures = images_at_hand(job.data, images, reporter)
-    purified, posterior = solve(job, preset, paper, seed, device, reporter)
-    if pictures:
-        purified.summary["inputs"]["images"] = str(pictures[0].resolve())
-        purified = replace(purified, files=pictures[1])
+    with writing.sole_writer(out):
+        writing.check_replaceable(out, folder_format.FILES, overwrite, [Path(features), labels, val_features, *val])
+        job = load_job(Path(features), labels, val, val_features, tables, check_order, new_classes, reporter)
+        pictures = images_at_hand(job.data, images, reporter)
+        purified, posterior = solve(job, preset, paper, seed, device, reporter)
+        if pictures:
+            purified.summary["inputs"]["images"] = str(pictures[0].resolve())
+            purified = replace(purified, files=pictures[1])
 
-    soft_labels = {
-        "classes": _spread(job.data, posterior.top_classes.int(), UNLABELLED),
-        "probabilities": _spread(job.data, posterior.top_probabilities, 0),
-    }
-    writers = folder_format.writers(purified, soft_labels, {"weight": posterior.weight, "bias": posterior.bias})
-    writers[folder_format.REPORT] = lambda path: write_report(path, purified, soft_labels["classes"].long(), pictures)
-    writing.write_files(out, writers, overwrite)
+        likeliest = _spread(job.data, posterior.top_classes, UNLABELLED)
+        soft_labels = {"classes": likeliest.int(), "probabilities": _spread(job.data, posterior.top_probabilities, 0)}
+        writers = folder_format.writers(purified, soft_labels, {"weight": posterior.weight, "bias": posterior.bias})
+        writers[folder_format.REPORT] = lambda path: write_report(path, purified, likeliest, pictures)
+        writing.write_files(out, writers, overwrite)
     return purified
 
 
@@ -77,6 +78,7 @@ def purify_arrays(
     labels: Sequence[object] | ArrayLike,
     trusted: dict[int, object] | None = None,
     *,
+    new_classes: Sequence[object] = (),
     seed: int = 0,
     device: str | None = None,
 ) -> Purified:
@@ -89,7 +91,8 @@ def purify_arrays(
     if wrong := [row for row, verdict in verdicts.items() if not (0 <= row < len(names) and verdict.label)]:
         raise DmlpError(f"trusted[{wrong[0]}] must be a label for one of the rows 0 to {len(names) - 1}.")
     data = FeatureSet(matrix, Listing(list(map(str, range(len(names)))), names), matrix.fingerprint())
-    return solve(build_job(data, verdicts, Reporter()), "auto", PaperSettings(), seed, device, Reporter())[0]
+    job = build_job(data, verdicts, list(map(as_text, new_classes)), Reporter())
+    return solve(job, "auto", PaperSettings(), seed, device, Reporter())[0]
 
 
 def solve(
@@ -107,6 +110,12 @@ def solve(
             posterior = purify_paper(problem, paper, place, seed, advance)
     assessment = assess(problem, posterior.held_out, posterior.too_weak)
     decisions = decide(problem, posterior, assessment)
+    check_moves(job.classes, problem.given, decisions.label, job.confirmed)
+    posterior = posterior.agreeing_with(decisions.label, decisions.confidence, assessment.keeps_given)
+    if assessment.keeps_given:
+        with torch.inference_mode():
+            weight, bias = fit_classifier(problem, decisions.label, place, seed)
+        posterior = replace(posterior, weight=weight, bias=bias)
 
     labels, given = (
         job.classes.spell(_spread(job.data, codes, UNLABELLED)) for codes in (decisions.label, problem.given)

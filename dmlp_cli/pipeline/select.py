@@ -37,6 +37,7 @@ def select(
     *,
     labels: PathLike | None = None,
     val: PathLike | Sequence[PathLike] | None = None,
+    new_classes: Sequence[str] = (),
     count: int | None = None,
     out: PathLike | None = None,
     images: PathLike | None = None,
@@ -56,29 +57,30 @@ def select(
     page = table.with_suffix(".html")
     if table.suffix.lower() != ".csv":
         raise DmlpError(f"--out must name a .csv file, not {table}.")
-    writing.check_replaceable(table.parent, [table.name, page.name], overwrite, [labels, *val])
-    job = load_job(Path(features), labels, val, None, tables, check_order, reporter)
-    pictures, listing = images_at_hand(job.data, images, reporter), job.data.listing
-    if not job.problem.untrusted.any():
-        raise DmlpError("Every row is already verified.")
+    with writing.sole_writer(table, is_folder=False):
+        writing.check_replaceable(table.parent, [table.name, page.name], overwrite, [labels, *val])
+        job = load_job(Path(features), labels, val, None, tables, check_order, new_classes, reporter)
+        pictures, listing = images_at_hand(job.data, images, reporter), job.data.listing
+        if not job.problem.untrusted.any():
+            raise DmlpError("Every row is already verified.")
 
-    count = count or min(MOST_BY_DEFAULT, max(FEWEST_BY_DEFAULT, DEFAULT_PER_CLASS * len(job.classes)))
-    with reporter.task("Choosing", 1) as advance, torch.inference_mode():
-        random, targeted = choose_rows(job.problem, count, choose_device(device), seed, advance)
-    # Mixed together, so that someone who stops halfway still has some of each.
-    order = torch.randperm(len(random) + len(targeted), generator=torch.Generator().manual_seed(seed))
-    rows = job.data.usable[torch.cat([random, targeted])[order]].tolist()
-    sampled = ["random" if place < len(random) else "targeted" for place in order.tolist()]
-    ids, given = [listing.ids[row] for row in rows], [listing.labels[row] for row in rows]
-    writers: dict[str, writing.Writer] = {
-        table.name: lambda path: write_csv(
-            path, {"id": ids, "label": [""] * len(ids), "given_label": given, "sampled": sampled}
-        ),
-        page.name: lambda path: write_selection(
-            path, listing, rows, sampled, job.classes.names, pictures, job.data.fingerprint
-        ),
-    }
-    writing.write_files(table.parent, writers, overwrite)
+        count = count or min(MOST_BY_DEFAULT, max(FEWEST_BY_DEFAULT, DEFAULT_PER_CLASS * len(job.classes)))
+        with reporter.task("Choosing", 1) as advance, torch.inference_mode():
+            random, targeted = choose_rows(job.problem, count, choose_device(device), seed, advance)
+        # Mixed together, so that someone who stops halfway still has some of each.
+        order = torch.randperm(len(random) + len(targeted), generator=torch.Generator().manual_seed(seed))
+        rows = job.data.usable[torch.cat([random, targeted])[order]].tolist()
+        sampled = ["random" if place < len(random) else "targeted" for place in order.tolist()]
+        ids, given = [listing.ids[row] for row in rows], [listing.labels[row] for row in rows]
+        writers: dict[str, writing.Writer] = {
+            table.name: lambda path: write_csv(
+                path, {"id": ids, "label": [""] * len(ids), "given_label": given, "sampled": sampled}
+            ),
+            page.name: lambda path: write_selection(
+                path, listing, rows, sampled, job.classes.names, pictures, job.data.fingerprint
+            ),
+        }
+        writing.write_files(table.parent, writers, overwrite)
     return Selection(table, page, ids, sampled)
 
 

@@ -1,23 +1,24 @@
 """`dmlp train`: train a classifier on the purified labels."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from dmlp_cli import processes, registry
+from dmlp_cli import registry
 from dmlp_cli.data import stored
 from dmlp_cli.data.purified import read_purified
 from dmlp_cli.encoders import CONFIG
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
 from dmlp_cli.models import OWN_HEAD
-from dmlp_cli.pipeline.common import PathLike, optional_path
+from dmlp_cli.pipeline.common import PathLike, edited_classes, optional_path, together
 from dmlp_cli.pipeline.fitting import OutputFolder
 from dmlp_cli.pipeline.train_head import fit_head
 from dmlp_cli.pipeline.train_job import TrainingJob, TrainingSet
 from dmlp_cli.pipeline.train_network import fit_network, list_monitor
-from dmlp_cli.progress import Reporter, Silent
-from dmlp_cli.settings import Optimisation, build_options
+from dmlp_cli.progress import Reporter
+from dmlp_cli.settings import Optimisation, TableOptions, build_options
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ def train(
     encoder: str | None = None,
     image_size: int | None = None,
     given_labels: bool = False,
+    new_classes: Sequence[str] = (),
     flip: bool = True,
     optimisation: Optimisation = Optimisation(),
     images: PathLike | None = None,
@@ -49,18 +51,19 @@ def train(
     seed: int = 0,
     device: str | None = None,
     overwrite: bool = False,
+    tables: TableOptions = TableOptions(),
     reporter: Reporter = Reporter(),
 ) -> TrainResult:
     """Train with a method plugin, whose own settings go in `options`. A run that was cut short resumes."""
     offer, place = registry.find("method", method), choose_device(device)
     folder = OutputFolder(Path(out), overwrite)
     settings = build_options(offer.spec.options, options or {}, f"The method {method}")
-    source = read_purified(Path(purified))
-    data = TrainingSet.of(source, given_labels)
     training = {"method": method, "options": asdict(settings), "given_labels": given_labels, "seed": seed}
-    job = TrainingJob(offer, settings, source, data, training, folder, seed, place)
-    with processes.joined(place):
-        reporter = Silent() if processes.rank() else reporter
+    with together(place, folder.path, reporter) as reporter:
+        source = read_purified(Path(purified), tables.encoding)
+        classes = edited_classes(source, Path(purified), given_labels, new_classes, reporter)
+        data = TrainingSet.of(source, classes, given_labels)
+        job = TrainingJob(offer, settings, source, data, training, folder, seed, place)
         if offer.spec.on_features:
             if encoder or image_size or monitor or optimisation != Optimisation():
                 raise DmlpError(
@@ -69,7 +72,7 @@ def train(
                 )
             fit_head(job, Path(purified), optional_path(features), images, reporter)
         else:
-            watched = list_monitor(Path(monitor), optional_path(monitor_labels), reporter) if monitor else None
+            watched = list_monitor(Path(monitor), optional_path(monitor_labels), tables, reporter) if monitor else None
             fit_network(job, encoder, image_size, optimisation, flip, images, watched, reporter)
     header = stored.read_json(folder.path / CONFIG)["dmlp"]
     return TrainResult(

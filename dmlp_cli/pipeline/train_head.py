@@ -9,7 +9,7 @@ from dmlp_cli.data import stored
 from dmlp_cli.data.feature_file import features_header
 from dmlp_cli.data.matrix import Matrix, open_matrix
 from dmlp_cli.data.purified import CLASSIFIER
-from dmlp_cli.encoders import load_encoder, record_of
+from dmlp_cli.encoders import rebuild_encoder, record_of
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.models import Model, hash_images, hash_rows, model_writers
 from dmlp_cli.pipeline.common import PathLike, locate_images
@@ -47,6 +47,9 @@ def fit_head(
     head = None if job.training["given_labels"] else linear_layer(classifier["weight"], classifier["bias"])
     if data.classes != source.summary["classes"]:  # a person has added a class to labels.csv
         head = None
+    # Version 1 stored the purifier's classifier even where its labels were rejected.
+    if source.summary["format_version"] == 1 and source.summary["assessment"]["verdict"] in ("harmful", "withheld"):
+        head = None
     torch.manual_seed(job.seed)
     task = FeatureTask(data.labels, data.weights, len(data.classes), lambda: matrix()[:].float(), head)
     model = Model(data.classes, job.offer.load()(job.options, task), encoder, architecture, record, job.training)
@@ -59,12 +62,12 @@ def fit_head(
 
 
 def _load_unchanged(record: EncoderRecord) -> tuple[Encoder, EncoderRequest]:
-    encoder, architecture = load_encoder(EncoderRequest(record.name, record.preprocessing.size))
+    encoder, architecture = rebuild_encoder(EncoderRequest(record.name, record.preprocessing.size), "This method")
     if record_of(encoder, record.name).fingerprint != record.fingerprint:
         raise DmlpError(
             f"The weights of {record.name} have changed since the features were made. Run dmlp features again."
         )
-    return encoder, architecture
+    return encoder.reading(record.preprocessing.value_range), architecture
 
 
 def _fingerprint_of(path: Path, matrix: Matrix) -> str:

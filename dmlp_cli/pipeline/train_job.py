@@ -30,19 +30,16 @@ class TrainingSet:
     noise_rate: float
 
     @classmethod
-    def of(cls, purified: Purified, given_labels: bool) -> "TrainingSet":
+    def of(cls, purified: Purified, classes: Classes, given_labels: bool) -> "TrainingSet":
         chosen = purified.given_labels if given_labels else purified.labels
         rows = [row for row, action in enumerate(purified.actions) if action != "skipped" and chosen[row]]
         if not rows:
             raise DmlpError("No row has a label to train on.")
         names = [chosen[row] for row in rows]
-        classes = Classes(purified.summary["classes"], names)
         labels, at = classes.codes(names), torch.tensor(rows)
         in_review = torch.tensor([purified.actions[row] == "review" and not given_labels for row in rows])
         weights = torch.where(in_review, REVIEW_WEIGHT * purified.confidence[at].nan_to_num(1), 1.0)
-        sizes = torch.zeros(len(classes)).index_add_(
-            0, classes.codes(purified.summary["classes"]), torch.tensor(purified.summary["rows_after"]).float()
-        )
+        sizes = torch.tensor(purified.summary["rows_after"] + [0] * len(classes.added)).float()
         noise_rate = purified.summary["noise_rate" if given_labels else "remaining_noise_rate"]
         return cls(at, classes.names, labels, weights, (sizes + 1) / (sizes + 1).sum(), noise_rate)
 

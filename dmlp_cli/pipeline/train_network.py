@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from dmlp_cli import processes
-from dmlp_cli.data.images import typical_side
 from dmlp_cli.data.listing import Listing, file_sizes, list_images
+from dmlp_cli.data.survey import typical_side, value_range
 from dmlp_cli.data.tables import read_table
 from dmlp_cli.encoders import Network, load_encoder, record_of
 from dmlp_cli.errors import DmlpError
@@ -18,7 +18,7 @@ from dmlp_cli.pipeline.common import PathLike, codes_among, locate_images, warn_
 from dmlp_cli.pipeline.fitting import run_plugin
 from dmlp_cli.pipeline.train_job import TrainingJob
 from dmlp_cli.progress import Reporter
-from dmlp_cli.settings import DEFAULT_ENCODER, Optimisation
+from dmlp_cli.settings import DEFAULT_ENCODER, Optimisation, TableOptions
 from dmlp_cli.specs import EncoderRequest, Preprocessing
 from dmlp_cli.training.image_store import ImageStore
 from dmlp_cli.training.optimisation import with_defaults
@@ -48,7 +48,9 @@ def fit_network(
     job.out.check_not_encoder(name)
     torch.manual_seed(job.seed)
     encoder, architecture = load_encoder(EncoderRequest(name, size, typical_side(folder, files)))
-    size = encoder.preprocessing.size
+    levels = record.preprocessing.value_range if record else value_range(folder, files)
+    encoder, size = encoder.reading(levels), encoder.preprocessing.size
+    job.training.update({} if isinstance(levels, str) else {"value_range": levels})
     epochs = min(MOST_EPOCHS, max(FEWEST_EPOCHS, IMAGES_TO_SEE // len(files)))
     settings = with_defaults(asked, encoder.module, True, epochs, len(files), size)
     job.training.update(encoder=name, image_size=size, flip=flip, noise_rate=data.noise_rate, **asdict(settings))
@@ -85,8 +87,8 @@ def fit_network(
     job.out.finish(model_writers(model, hash_images(folder, files)) if processes.rank() == 0 else {}, trained=True)
 
 
-def list_monitor(folder: Path, labels: Path | None, reporter: Reporter) -> tuple[Path, Listing]:
-    listing = list_images(folder, read_table(labels, reporter=reporter) if labels else None, reporter)
+def list_monitor(folder: Path, labels: Path | None, tables: TableOptions, reporter: Reporter) -> tuple[Path, Listing]:
+    listing = list_images(folder, read_table(labels, tables, reporter) if labels else None, reporter)
     if not any(listing.labels):
         raise DmlpError(f"The images in {folder} have no labels. Use class folders, or pass --monitor-labels.")
     return folder, listing

@@ -1,5 +1,7 @@
 """The default purifier: IPC and EAC, with the noise model and step sizes fitted to the data."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -50,14 +52,29 @@ def purify_auto(
         strays.append(find_strays(chains.shard, chains.beliefs.classes[0, 0], problem.classes).cpu())
         held_out = chains.held_out(chains.beliefs).argmax(1).cpu()
         too_weak = chains.features_are_too_weak()
+        classifier = chains.calibrated_classifier()
         del chains.shard  # before the next one is loaded
 
     place = _last_place_of_each(torch.cat(source_rows), len(problem.given))
     top_classes, top_probabilities, of_given = (torch.cat(column)[place] for column in zip(*parts, strict=True))
-    weight, bias = whitening.on_raw(chains.calibrated_classifier())
+    weight, bias = whitening.on_raw(classifier)
     return Posterior(
         top_classes, top_probabilities, of_given, torch.cat(strays)[place], weight.cpu(), bias.cpu(), held_out, too_weak
     ).pin(problem.trusted)
+
+
+def fit_classifier(problem: Problem, labels: Tensor, device: torch.device, seed: int) -> tuple[Tensor, Tensor]:
+    """EAC's weight and bias for labels that stay as they are."""
+    problem, recipe, generator = replace(problem, given=labels), Recipe(), torch.Generator().manual_seed(seed)
+    shuffled = torch.randperm(len(labels), generator=generator)
+    whitening = Whitening.fit(problem.features[shuffled[:WHITENING_ROWS]].to(device))
+    chains, untrusted = Chains(problem, whitening, recipe, generator), shuffled[problem.untrusted[shuffled]]
+    rows = untrusted.tensor_split(shard_count(len(untrusted), problem.classes))[0]
+    chains.start_on(Shard.load(problem, rows, whitening, generator, _choose_storage(problem, device)))
+    for round_ in range(recipe.rounds):
+        chains.train_classifier(round_ / recipe.rounds, (round_ + 1) / recipe.rounds)
+    weight, bias = whitening.on_raw(chains.calibrated_classifier())
+    return weight.cpu(), bias.cpu()
 
 
 def _last_place_of_each(source_rows: Tensor, rows: int) -> Tensor:
@@ -70,7 +87,7 @@ def _choose_storage(problem: Problem, device: torch.device) -> torch.device:
     (rows, width), classes, trusted = problem.features.shape, problem.classes, len(problem.trusted)
     shard_rows, kept_width = rows // shard_count(rows, classes) + trusted, min(width, MAX_WIDTH)
     stored = 2 * shard_rows * kept_width
-    whitening = 16 * min(rows, WHITENING_ROWS) * width + 40 * width**2
+    whitening = 16 * min(rows, WHITENING_ROWS) * width + 40 * min(rows, width) ** 2
     per_class = CHAINS * (20 * classes + 16 * BATCH + 24 * kept_width + 20 * trusted)
     per_row = 40 * CHAINS * CLASSES_KEPT + 4 * min(width, SEARCH_WIDTH)
     working = whitening + classes * per_class + shard_rows * per_row

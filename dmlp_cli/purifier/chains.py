@@ -136,9 +136,10 @@ class Chains:
             direction = self._ipc_direction(importance) if recipe.ipc else direction
             rows = self._blend_rows()
             fold, at = self.fold[rows], self.shard.trusted_at[rows]
-            sources = [eac.scores(w, self.trusted_features[rows])[fold, :, rows] for w in (self.classifier, direction)]
+            each = torch.arange(len(rows), device=self.device)
+            sources = [eac.scores(w, self.trusted_features[rows])[fold, :, each] for w in (self.classifier, direction)]
             sources.append(self.log_noise[self.shard.given[at], fold] * recipe.noise_model)
-            sources.append(self.ballots.evidence(self.shard.neighbours[at])[rows, fold] * recipe.votes)
+            sources.append(self.ballots.evidence(self.shard.neighbours[at])[each, fold] * recipe.votes)
             evidence = torch.stack(sources).transpose(1, 2)
             default, precision = (
                 evidence.new_tensor(BLEND_MEAN),
@@ -251,7 +252,8 @@ class Chains:
     def calibrated_classifier(self) -> Tensor:
         """The chains' mean classifier. Sharpened targets leave it too sure, so its temperature is fitted."""
         rows = self._blend_rows()
-        scores = eac.scores(self.classifier, self.trusted_features[rows])[self.fold[rows], :, rows].T[None]
+        each = torch.arange(len(rows), device=self.device)
+        scores = eac.scores(self.classifier, self.trusted_features[rows])[self.fold[rows], :, each].T[None]
         one, importance = scores.new_ones(1), self._importance().sum(0)[rows] / (CHAINS - 1)
         temperature = fit_blend(
             scores, self.truth[rows], importance, BLEND_MEAN[0] * one, BLEND_PRECISION[0] * one, one
@@ -259,7 +261,8 @@ class Chains:
         return self.classifier.mean(0) * temperature.clamp(min=0.1)
 
     def _blend_rows(self) -> Tensor:
-        return torch.arange(len(self.truth), device=self.device)[: max(256, BLEND_CELLS // self.class_count)]
+        """A random sample, since trusted rows often come class by class. The shard holds them in random order."""
+        return self.shard.trusted_at.argsort()[: max(256, BLEND_CELLS // self.class_count)].sort().values
 
     def held_out(self, beliefs: Beliefs) -> Tensor:
         """(trusted, classes): each trusted example's posterior in the chain that does not see its label."""

@@ -17,6 +17,14 @@ def ridge_inverse(gram: Tensor, penalty: float | Tensor) -> Tensor:
     return torch.cholesky_inverse(torch.linalg.cholesky(matrix))
 
 
+def ridge_solve(features: Tensor, trusted: Tensor, penalty: float) -> Tensor:
+    """trusted @ (F'F + penalty)^-1, through whichever of F'F and FF' is smaller."""
+    if len(features) >= features.shape[1]:
+        return trusted.double() @ ridge_inverse(features.T @ features, penalty)
+    features, trusted = features.double(), trusted.double()
+    return (trusted - trusted @ features.T @ ridge_inverse(features @ features.T, penalty) @ features) / penalty
+
+
 def label_direction(
     moments: Tensor, solved: Tensor, truth: Tensor, share: Tensor | float, entropy: float = 0.0
 ) -> Tensor:

@@ -54,9 +54,9 @@ class Batch:
         self.rows, self.settings = rows, settings
         self.features = eac.with_bias_column(unit).to(dtype)
         # A penalty below the Gram matrix's rounding error would leave it singular.
-        inverse = ipc.ridge_inverse(unit.T @ unit, max(settings.ridge, torch.finfo(unit.dtype).eps * len(unit)))
+        solved = ipc.ridge_solve(unit, trusted, max(settings.ridge, torch.finfo(unit.dtype).eps * len(unit)))
         # The ridge regression has no bias, so the bias column meets zeros here.
-        self.solved = torch.nn.functional.pad(trusted.double() @ inverse, (0, 1)).to(dtype)
+        self.solved = torch.nn.functional.pad(solved, (0, 1)).to(dtype)
         given = problem.given[rows].to(trusted.device)
         self.labels = (given == torch.arange(problem.classes, device=trusted.device)[:, None]).to(trusted.dtype)
         self.optimiser = Adam(self.labels, settings.ipc_rate)

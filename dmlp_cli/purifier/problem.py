@@ -1,7 +1,7 @@
 """What a purifier is given, and what it returns."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
@@ -89,6 +89,15 @@ class Posterior:
         self.top_classes[rows] = (labels[:, None] + torch.arange(self.top_classes.shape[1])) % len(self.bias)
         self.top_probabilities[rows] = torch.eye(self.top_classes.shape[1])[0]
         return self
+
+    def agreeing_with(self, labels: Tensor, confidence: Tensor, is_rejected: bool) -> "Posterior":
+        """Where the labels overrule this fit, a row's soft label is its label alone, at its confidence."""
+        overruled = (self.top_classes[:, 0] != labels) | is_rejected
+        classes, probabilities = self.top_classes.clone(), self.top_probabilities * ~overruled[:, None]
+        # The old first class takes the label's place, if the label had one.
+        classes = torch.where(classes == labels[:, None], classes[:, :1], classes)
+        classes[:, 0], probabilities[:, 0] = labels, confidence
+        return replace(self, top_classes=classes, top_probabilities=probabilities)
 
 
 def all_except(rows: int, left_out: Tensor | list[int]) -> Tensor:

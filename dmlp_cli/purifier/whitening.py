@@ -44,11 +44,14 @@ class Whitening:
         standard = ((sample - centre) * scale).float().clamp_(-LARGEST, LARGEST)
         radius = FURTHEST_ROW * standard.norm(dim=1).median().clamp(min=1.0)
         standard = _pull_in(standard, radius)
-        covariance = (standard.T @ standard).double() / len(standard)
-        variance, axes = torch.linalg.eigh(covariance)
-        mean = variance.mean().clamp(min=1e-12)
+        # With fewer rows than columns, the rows' Gram matrix has the same spectrum and is smaller.
+        is_wide = len(standard) < standard.shape[1]
+        gram = standard @ standard.T if is_wide else standard.T @ standard
+        variance, axes = torch.linalg.eigh(gram.double() / len(standard))
+        mean = (variance.sum() / standard.shape[1]).clamp(min=1e-12)
         keep = max(1, min(MAX_WIDTH, int((variance > WEAKEST_DIRECTION * mean).sum())))
         variance, axes = variance[-keep:].clamp(min=WEAKEST_DIRECTION * mean), axes[:, -keep:]
+        axes = normalize(standard.T.double() @ axes, dim=0) if is_wide else axes
         return cls(centre, scale, radius, (axes / variance.sqrt()).float(), (variance / variance.mean()).float())
 
     def __call__(self, features: Tensor, dtype: torch.dtype) -> Tensor:

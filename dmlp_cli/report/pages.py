@@ -98,7 +98,8 @@ def _noise_matrix(summary: dict[str, Any]) -> dict[str, Any]:
     involved = Counter(
         name for each in summary["confusions"][:WIDEST_MATRIX] for name in (each["label"], each["given"])
     )
-    names = sorted(list(dict.fromkeys([*involved, *sizes]))[:WIDEST_MATRIX])
+    shown = set(list(dict.fromkeys([*involved, *sizes]))[:WIDEST_MATRIX])
+    names = [name for name in sizes if name in shown]
     shares = [[round(moved.get((true, given), 0) / max(1, sizes[true]), 4) for given in names] for true in names]
     return {"classes": names, "shares": shares}
 

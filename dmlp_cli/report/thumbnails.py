@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from dmlp_cli.data.images import UnreadableImage, decode
-from dmlp_cli.hardware import cores
+from dmlp_cli.data.decoders import UnreadableImage
+from dmlp_cli.data.images import decode
+from dmlp_cli.data.survey import value_range
+from dmlp_cli.limits import cores
+from dmlp_cli.specs import ValueRange
 
 LARGEST_SIDE, SMALLEST_SIDE = 160, 32
 MOST_BYTES = 14_000_000
@@ -19,15 +22,16 @@ QUALITY_OF_SMALL = 92
 def thumbnails(folder: Path, files: Sequence[str]) -> list[str]:
     """A data URL for each file, smaller when they are many. Blank if it is unreadable or the page is full."""
     side = max(SMALLEST_SIDE, min(LARGEST_SIDE, int((MOST_BYTES / BYTES_PER_PIXEL / max(1, len(files))) ** 0.5)))
+    levels = value_range(folder, files)
     with ThreadPoolExecutor(cores()) as pool:
-        urls = list(pool.map(lambda file: _thumbnail(folder / file, side), files))
+        urls = list(pool.map(lambda file: _thumbnail(folder / file, side, levels), files))
     size = 0
     return [url if (size := size + len(url)) <= MOST_BYTES else "" for url in urls]
 
 
-def _thumbnail(path: Path, side: int) -> str:
+def _thumbnail(path: Path, side: int, levels: ValueRange) -> str:
     try:
-        image = decode(path, side)
+        image = decode(path, side, levels)
     except UnreadableImage:
         return ""
     image.thumbnail((side, side))

@@ -12,7 +12,8 @@ from dmlp_cli import processes
 from dmlp_cli.data.loading import as_unit_floats, decode_batch, decode_batches
 from dmlp_cli.encoders import batch_size_for, batches_of
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.hardware import cores, free_memory
+from dmlp_cli.hardware import free_memory
+from dmlp_cli.limits import cores
 from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.problem import all_except
 from dmlp_cli.specs import Preprocessing

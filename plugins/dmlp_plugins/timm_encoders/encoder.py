@@ -91,9 +91,9 @@ def _stored_arguments(name: str) -> dict[str, Any]:
 
 
 def _takes_size(model: Any) -> bool:
-    return (
-        bool(model.pretrained_cfg.get("fixed_input_size")) and "img_size" in inspect.signature(type(model)).parameters
-    )
+    """A subclass, such as distilled DeiT, may pass its arguments on to a parent that takes the size."""
+    takers = (kind for kind in type(model).__mro__[:-1] if "img_size" in inspect.signature(kind).parameters)
+    return bool(model.pretrained_cfg.get("fixed_input_size")) and any(takers)
 
 
 def _default_size(request: EncoderRequest, model: Any) -> int:

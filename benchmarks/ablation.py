@@ -6,8 +6,8 @@ import torch
 
 from benchmarks.cases import Case, case_parser, conclude, find_cases, load_case
 from benchmarks.common import CPU, print_hardware, print_table
-from dmlp_cli.purifier.auto import purify_auto
-from dmlp_cli.purifier.chains import Recipe
+from dmlp_cli.purifier.auto.loop import purify_auto
+from dmlp_cli.purifier.auto.tuning import Recipe
 
 RECIPES = {
     "default": Recipe(),

@@ -18,7 +18,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from benchmarks.common import DMLP, percent
-from dmlp_cli.data.tables import read_table
+from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.purifier.assessment import Assessment, assess
 from dmlp_cli.purifier.decisions import Decisions, decide
 from dmlp_cli.purifier.problem import Posterior, Problem, Trusted

@@ -8,10 +8,11 @@ from statistics import median
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks.algorithm1 import algorithm1
 from benchmarks.cases import case_parser, find_cases, load_case, purify_command
 from benchmarks.common import CPU, clock, print_hardware, print_table, run_process, timed
 from dmlp_cli.hardware import fast_dtype
-from dmlp_cli.purifier.auto import purify_auto
+from dmlp_cli.purifier.auto.loop import purify_auto
 from dmlp_cli.purifier.paper import purify_paper
 from dmlp_cli.settings import PaperSettings
 
@@ -31,8 +32,6 @@ def against_peer(folder: Path, turns: int, seed: int) -> list[object]:
 
 
 def against_autograd(folder: Path, settings: PaperSettings, seed: int) -> list[object]:
-    from tests.algorithm1 import algorithm1
-
     problem = load_case(folder).problem
     # The first call of each pays for imports and for choosing kernels.
     purify_paper(problem, PaperSettings(epochs=1), CPU, seed)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from benchmarks.cases import Case, case_parser, conclude, find_cases, load_case, positions
 from benchmarks.common import CPU, percent, print_hardware, print_table
-from dmlp_cli.purifier.auto import purify_auto
+from dmlp_cli.purifier.auto.loop import purify_auto
 from dmlp_cli.purifier.paper import purify_paper
 from dmlp_cli.settings import PaperSettings
 

@@ -9,9 +9,9 @@ import torch
 from benchmarks.cases import conclude, purify_command
 from benchmarks.common import percent, print_hardware, print_table, run_process, timed
 from benchmarks.synthetic import FEATURES, Shape, Synthetic
-from dmlp_cli.data.purified import read_purified
+from dmlp_cli.data.stored.purified import read_purified
 from dmlp_cli.hardware import choose_device
-from dmlp_cli.purifier.auto import purify_auto
+from dmlp_cli.purifier.auto.loop import purify_auto
 
 LARGE = [Shape(100_000, 2048, 14), Shape(1_000_000, 2048, 14), Shape(200_000, 384, 5000)]
 CIFAR_SIZED = [Shape(50_000, 384, 10), Shape(50_000, 384, 100)]

@@ -10,7 +10,7 @@ import torch
 from benchmarks.cases import Case, conclude, find_cases, load_case
 from benchmarks.common import print_hardware, print_table
 from dmlp_cli.hardware import choose_device
-from dmlp_cli.purifier.auto import purify_auto
+from dmlp_cli.purifier.auto.loop import purify_auto
 from dmlp_cli.purifier.selection import choose_rows
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from benchmarks.cases import case_parser, conclude, find_cases, load_case
 from benchmarks.common import CPU, percent, print_hardware, print_table
-from dmlp_cli.purifier.auto import purify_auto
+from dmlp_cli.purifier.auto.loop import purify_auto
 from dmlp_cli.purifier.decisions import REVIEW
 
 STRAY_SHARE = 0.05

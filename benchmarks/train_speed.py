@@ -14,15 +14,17 @@ from benchmarks.common import print_hardware, print_table, timed
 from benchmarks.photos import make_photos
 from benchmarks.plain_loops import CLASSES, PlainLoops, timm_builder
 from dmlp_cli import registry
-from dmlp_cli.data.listing import find_images
-from dmlp_cli.encoders import load_encoder
+from dmlp_cli.data.images.listing import find_images
 from dmlp_cli.hardware import choose_device
+from dmlp_cli.networks.encoders import load_encoder
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import Optimisation
 from dmlp_cli.specs import EncoderRequest
 from dmlp_cli.training.augmentation import Augmentation
+from dmlp_cli.training.driver import Driver
 from dmlp_cli.training.image_store import ImageStore
-from dmlp_cli.training.run import Run, Supervision
+from dmlp_cli.training.run import Run
+from dmlp_cli.training.supervision import Supervision
 
 OPTIONS = {"naive": {}, "dividemix": {"lambda_u": 25.0, "warm_up_share": 0.0}, "simclr": {}}
 
@@ -32,20 +34,20 @@ def compare(method: str, folder: Path, args: argparse.Namespace, device: torch.d
     size, batch = (args.pretrain_size, 2 * args.batch_size) if pretrains else (args.image_size, args.batch_size)
     small_stem = pretrains and size <= 32
     encoder, _ = load_encoder(EncoderRequest(args.encoder, size, pretrained=False, small_stem=small_stem))
-    labels, ones = torch.randint(CLASSES, (len(files),), device=device), torch.ones(len(files), device=device)
+    labels = torch.randint(CLASSES, (len(files),), device=device)
     store = ImageStore.load(folder, files, encoder.preprocessing, device, Reporter())
-    supervision = Supervision(labels, ones, ones[:CLASSES] / CLASSES, 0.5)
-    run = Run(encoder, store, store.readable(), Optimisation(3, batch, "adamw", 1e-3, 0.01), supervision)
+    supervision = Supervision.of_labels(labels, CLASSES, 0.5)
+    driver = Driver(encoder, store, store.readable(), Optimisation(3, batch, "adamw", 1e-3, 0.01), supervision)
     offer = registry.find("pretrainer" if pretrains else "method", method)
-    ours = offer.load()(offer.spec.options(**OPTIONS[method]), run)
+    ours = offer.load()(offer.spec.options(**OPTIONS[method]), Run(driver))
     for epoch in (1, 2):  # epoch 0 would be DivideMix's warm-up
-        run.begin_epoch(epoch, 0)
+        driver.begin_epoch(epoch, 0)
         _, our_seconds = timed(ours.train_epoch, device)
 
     plain = PlainLoops(
         [folder / file for file in files], labels, timm_builder(args.encoder, size, small_stem), size, batch
     )
-    plain.clean_rows = round(run.end_epoch().get("clean_rows", len(files)))
+    plain.clean_rows = round(driver.end_epoch().get("clean_rows", len(files)))
     for _ in range(2):
         _, plain_seconds = timed(getattr(plain, method), device)
     rates = [round(len(files) / seconds) for seconds in (plain_seconds, our_seconds)]

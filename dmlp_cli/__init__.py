@@ -10,7 +10,7 @@ from dmlp_cli.settings import PaperSettings as PaperSettings
 from dmlp_cli.settings import TableOptions as TableOptions
 
 if TYPE_CHECKING:
-    from dmlp_cli.models import load_model as load_model
+    from dmlp_cli.networks.models import load_model as load_model
     from dmlp_cli.pipeline.evaluate_labels import evaluate_labels as evaluate_labels
     from dmlp_cli.pipeline.evaluate_model import evaluate_model as evaluate_model
     from dmlp_cli.pipeline.export import export as export
@@ -33,7 +33,7 @@ _COMMANDS = (
     "purify",
     "train",
 )
-_MODULE_OF = {"load_model": "models", "purify_arrays": "pipeline.purify"} | {
+_MODULE_OF = {"load_model": "networks.models", "purify_arrays": "pipeline.purify"} | {
     name: f"pipeline.{name}" for name in _COMMANDS
 }
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+LINES_SHOWN = 10
+
 
 class DmlpError(Exception):
     """A problem the user can fix. Its message names the cause and the remedy."""
@@ -17,6 +19,11 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 def some_of(names: Sequence[object], limit: int = 5) -> str:
     shown = ", ".join(repr(name) for name in names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+def listed(heading: str, lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - LINES_SHOWN:,} more"] * (len(lines) > LINES_SHOWN)
+    return "\n  ".join([heading, *lines[:LINES_SHOWN], *more])
 
 
 def gigabytes(size: float) -> str:

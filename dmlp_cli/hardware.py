@@ -1,15 +1,11 @@
 """Which device to use, in what precision, and how much memory it has."""
 
-import ctypes
 import os
-import platform
 
 import torch
 
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.limits import free_host_memory
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -28,14 +24,13 @@ def choose_device(name: str | None = None) -> torch.device:
             f"There is no GPU {index}: PyTorch sees {torch.cuda.device_count()}, numbered from 0. "
             "Name another with --device, or start one process for each GPU."
         )
-    torch.cuda.set_device(index)
     return torch.device("cuda", index)
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware multiplies it natively; emulated, it is slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
         native = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
@@ -45,14 +40,6 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     enabled = fast_dtype(device) == torch.bfloat16
     # The cast cache would hold stale weights inside a CUDA graph.
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. Otherwise every step's tensors are paged in afresh, at a tenth of its time."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(M_TRIM_THRESHOLD, 1 << 30)
 
 
 def free_memory(device: torch.device) -> int:

@@ -7,22 +7,32 @@ import pluggy
 
 from dmlp_cli.errors import DmlpError, did_you_mean
 from dmlp_cli.settings import check_range
-from dmlp_cli.specs import API_VERSION, Encoder, EncoderRequest, EncoderSpec, MethodSpec, Preprocessing, option
+from dmlp_cli.specs import (
+    API_VERSION,
+    Encoder,
+    EncoderRequest,
+    EncoderSpec,
+    ExporterSpec,
+    MethodSpec,
+    Preprocessing,
+    option,
+)
 
 if TYPE_CHECKING:
-    from dmlp_cli.purifier.typicality import rank_within_class
+    from dmlp_cli.data.exporting import ExportRow, ExportTask
+    from dmlp_cli.tensors import linear_layer, rank_within_class
     from dmlp_cli.training.augmentation import Augmentation, mix_up
-    from dmlp_cli.training.feature_task import FeatureTask, linear_layer
     from dmlp_cli.training.learner import Follower, Learner
-    from dmlp_cli.training.run import Method, Run, Supervision
+    from dmlp_cli.training.run import Method, Run
+    from dmlp_cli.training.supervision import FeatureTask, Supervision
 
 hookimpl = pluggy.HookimplMarker("dmlp")
-_HOMES = ("training.augmentation", "training.feature_task", "training.learner", "training.run", "purifier.typicality")
+_HOMES = ("data.exporting", "tensors", "training.supervision", "training.augmentation", "training.run")
 
 __all__ = [
-    "API_VERSION", "Augmentation", "DmlpError", "Encoder", "EncoderRequest", "EncoderSpec", "FeatureTask", "Follower",
-    "Learner", "Method", "MethodSpec", "Preprocessing", "Run", "Supervision", "check_range", "did_you_mean",
-    "hookimpl", "linear_layer", "mix_up", "option", "rank_within_class",
+    "API_VERSION", "Augmentation", "DmlpError", "Encoder", "EncoderRequest", "EncoderSpec", "ExportRow", "ExportTask",
+    "ExporterSpec", "FeatureTask", "Follower", "Learner", "Method", "MethodSpec", "Preprocessing", "Run", "Supervision",
+    "check_range", "did_you_mean", "hookimpl", "linear_layer", "mix_up", "option", "rank_within_class",
 ]  # fmt: skip
 
 

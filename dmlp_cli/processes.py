@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch._utils import _flatten_dense_tensors, _unflatten_dense_tensors
 
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.limits import cores
+
+Result = TypeVar("Result")
 
 
 def rank() -> int:
@@ -24,17 +26,23 @@ def count() -> int:
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[None]:
-    """Join the other processes that torchrun started, unless the caller already has."""
-    if _joined() or int(os.environ.get("WORLD_SIZE", "1")) == 1:
+    """Join the other processes that torchrun started, unless the caller already has.
+
+    The caller's current GPU, thread count and random state are back as they were afterwards.
+    """
+    gpus = [device] if device.type == "cuda" else []
+    with ExitStack() as stack:
+        for gpu in gpus:
+            stack.enter_context(torch.cuda.device(gpu))
+        stack.enter_context(torch.random.fork_rng(gpus))
+        if not _joined() and int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(cores())
+            # The others wait while the first process writes files or scores a monitor.
+            dist.init_process_group("nccl" if gpus else "gloo", timeout=timedelta(hours=6))
+            stack.callback(dist.destroy_process_group)
         yield
-        return
-    torch.set_num_threads(cores())
-    # The others wait while the first process writes files or scores a monitor.
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=6))
-    try:
-        yield
-    finally:
-        dist.destroy_process_group()
+        wait_for_all()  # gloo aborts a process that exits while a message is still being freed
 
 
 def wait_for_all() -> None:
@@ -42,28 +50,28 @@ def wait_for_all() -> None:
         dist.barrier()
 
 
-def on_first(action: Callable[[], object]) -> None:
-    """The first process acts while the others wait. If it is refused, all of them are."""
-    refusal: list[str | None] = [None]
+def on_first(action: Callable[[], Result]) -> Result:
+    """The first process acts while the others wait. All of them get its result, or its refusal."""
+    if count() == 1:
+        return action()
+    outcome: list[Any] = [None]
     try:
-        if rank() == 0:
-            action()
+        outcome = [action()] if rank() == 0 else outcome
     except DmlpError as error:
-        if count() == 1:
-            raise
-        refusal = [str(error)]
-    if count() > 1:
-        dist.broadcast_object_list(refusal)
-    if refusal[0]:
-        raise DmlpError(refusal[0])
+        outcome = [error]
+    dist.broadcast_object_list(outcome)
+    if isinstance(outcome[0], DmlpError):
+        raise outcome[0]
+    return outcome[0]
 
 
 def average(tensors: Iterable[Tensor]) -> None:
     """Replace each floating-point tensor with its mean over the processes, in one message."""
     if count() > 1 and (tensors := [tensor for tensor in tensors if tensor.is_floating_point()]):
-        flat = _flatten_dense_tensors(tensors)  # type: ignore[no-untyped-call]
+        flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
         dist.all_reduce(flat)
-        torch._foreach_copy_(tensors, _unflatten_dense_tensors(flat.div_(count()), tensors))  # type: ignore[no-untyped-call]
+        for tensor, mean in zip(tensors, flat.div_(count()).split([each.numel() for each in tensors]), strict=True):
+            tensor.copy_(mean.view(tensor.shape))
 
 
 def gather(tensor: Tensor) -> Tensor:

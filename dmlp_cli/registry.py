@@ -9,10 +9,15 @@ from typing import Any
 import pluggy
 
 from dmlp_cli.errors import DmlpError, did_you_mean
-from dmlp_cli.specs import API_VERSION, EncoderSpec, MethodSpec, Spec
+from dmlp_cli.specs import API_VERSION, EncoderSpec, ExporterSpec, MethodSpec, Spec, SpecWithOptions
 
 GROUP = "dmlp"
-KINDS: dict[str, type[Spec]] = {"encoder": EncoderSpec, "method": MethodSpec, "pretrainer": MethodSpec}
+KINDS: dict[str, type[Spec]] = {
+    "encoder": EncoderSpec,
+    "method": MethodSpec,
+    "pretrainer": MethodSpec,
+    "exporter": ExporterSpec,
+}
 hookspec = pluggy.HookspecMarker(GROUP)
 
 
@@ -30,6 +35,11 @@ class Hooks:
     @hookspec
     def dmlp_pretrainers(self) -> Iterable[MethodSpec]:
         """Self-supervised methods, for `dmlp pretrain --method`."""
+        return ()
+
+    @hookspec
+    def dmlp_exporters(self) -> Iterable[ExporterSpec]:
+        """Formats, for `dmlp export --format`."""
         return ()
 
 
@@ -102,9 +112,11 @@ def _load(entry: EntryPoint) -> Plugin:
 def _checked(spec: object, kind: str) -> Spec:
     if not isinstance(spec, KINDS[kind]):
         raise TypeError(f"dmlp_{kind}s must return {KINDS[kind].__name__} objects, not {type(spec).__name__}")
-    if spec.api_version != API_VERSION:
-        raise TypeError(f"{spec.name} is written for plugin API {spec.api_version}, and this dmlp has {API_VERSION}")
-    if isinstance(spec, MethodSpec) and not is_dataclass(spec.options):
+    if spec.api_version not in range(1, API_VERSION + 1):
+        raise TypeError(
+            f"{spec.name} is written for plugin API {spec.api_version}, and this dmlp has 1 to {API_VERSION}"
+        )
+    if isinstance(spec, SpecWithOptions) and not is_dataclass(spec.options):
         raise TypeError(f"the options of {spec.name} must be a dataclass")
     return spec
 

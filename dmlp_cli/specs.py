@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 if TYPE_CHECKING:
     from torch import nn
 
-API_VERSION = 1
+API_VERSION = 2
 T = TypeVar("T")
 ValueRange = tuple[float, float] | Literal["own", "type"]
 """The values of a deep image that become black and white: these two, each image's own, or its type's full scale."""
@@ -29,7 +29,8 @@ class Spec:
     summary: str
     target: str
     """`module:attribute`, imported only when used."""
-    api_version: int = field(default=API_VERSION, kw_only=True)
+    api_version: int = field(default=1, kw_only=True)
+    """The plugin API that it is written for. A dmlp with an earlier one refuses it."""
 
     def load(self) -> Any:
         return resolve_name(self.target)
@@ -44,11 +45,25 @@ class EncoderSpec(Spec):
 
 
 @dataclass(frozen=True)
-class MethodSpec(Spec):
-    """The target is a subclass of `Method`."""
-
+class SpecWithOptions(Spec):
     options: type = NoOptions
     """A dataclass whose fields are made by `option`."""
+
+
+@dataclass(frozen=True)
+class ExporterSpec(SpecWithOptions):
+    """The target is a function of the options and an `ExportTask`."""
+
+    default_out: str | None = None
+    """The folder that it writes without `--out`. The default is its name."""
+    needs_images: bool = False
+    """If so, the images must be at hand, and rows whose image is missing are left out."""
+
+
+@dataclass(frozen=True)
+class MethodSpec(SpecWithOptions):
+    """The target is a subclass of `Method`."""
+
     on_features: bool = False
     """If so, the target is instead a function from the options and a `FeatureTask` to a linear head."""
 

@@ -13,7 +13,7 @@ from typer.models import ArgumentInfo
 
 from dmlp_cli import registry
 from dmlp_cli.cli.flags import parameters_of
-from dmlp_cli.cli.main import METHOD_KINDS, app
+from dmlp_cli.cli.main import PLUGGED, app
 
 PAGE = Path(__file__).with_name("commands.md")
 INTRODUCTION = """\
@@ -31,14 +31,14 @@ def render() -> str:
     parts = [INTRODUCTION, " · ".join(f"[{name}](#dmlp-{name})" for name in commands) + "\n"]
     for name, command in commands.items():
         parts += [f"## dmlp {name}\n", f"{getdoc(command)}\n", _table(signature(command).parameters.values())]
-        parts += _methods(METHOD_KINDS[name]) if name in METHOD_KINDS else []
+        parts += _plugins(*PLUGGED[name]) if name in PLUGGED else []
     return "\n".join(parts)
 
 
-def _methods(kind: str) -> Iterator[str]:
+def _plugins(kind: str, flag: str) -> Iterator[str]:
     for offer in registry.offers(kind):
         if offer.spec.target.startswith("dmlp_plugins."):
-            yield f"### --method {offer.spec.name}\n\n{offer.spec.summary}\n"
+            yield f"### --{flag} {offer.spec.name}\n\n{offer.spec.summary}\n"
             if parameters := parameters_of(offer.spec.options, ""):
                 yield _table(parameters)
 

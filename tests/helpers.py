@@ -18,7 +18,7 @@ import typer
 from PIL import Image
 
 from dmlp_cli import registry
-from dmlp_cli.cli.main import METHOD_KINDS, app, main
+from dmlp_cli.cli.main import PLUGGED, app, main
 
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
 
@@ -54,14 +54,14 @@ class Result:
 def foreign_flags(command, message):
     """The flags that a message suggests and the command lacks. A sentence may name another command with its own."""
     commands = typer.main.get_command(app).commands
-    offers = [offer for kind in ("method", "pretrainer") for offer in registry.offers(kind)]
+    offers = registry.offers(PLUGGED[command][0]) if command in PLUGGED else []
     of_methods = {f"--{field.name.replace('_', '-')}" for offer in offers for field in fields(offer.spec.options)}
     foreign = set()
     for sentence in re.split(r"\. ", message):
         owners = [name for name in commands if name == command or f"dmlp {name}" in sentence]
         known = {flag for name in owners for each in commands[name].params for flag in each.opts + each.secondary_opts}
         foreign |= set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", sentence)) - known
-    return foreign - (of_methods if command in METHOD_KINDS else set())
+    return foreign - of_methods
 
 
 def dmlp(*args):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dmlp_cli.data.delimited import write_csv
+from dmlp_cli.data.tables.delimited import write_csv
 from tests.helpers import dmlp, make_images, read_rows, write_table
 
 

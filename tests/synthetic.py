@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from dmlp_cli.purifier.assessment import Assessment, assess
-from dmlp_cli.purifier.auto import CPU, purify_auto
+from dmlp_cli.purifier.auto.loop import CPU, purify_auto
 from dmlp_cli.purifier.decisions import TRUSTED, Decisions, decide
 from dmlp_cli.purifier.problem import OUTSIDE, Posterior, Problem, Trusted
 

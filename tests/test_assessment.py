@@ -2,7 +2,9 @@ from dataclasses import replace
 
 import pytest
 import torch
+from sklearn.datasets import load_digits
 
+from dmlp_cli import purify_arrays
 from dmlp_cli.purifier.assessment import Estimate, assess
 from dmlp_cli.purifier.decisions import KEEP, RELABEL, decide
 from dmlp_cli.purifier.problem import UNLABELLED
@@ -69,3 +71,11 @@ def test_a_sample_unlike_the_data_gives_no_estimate():
 
 def test_a_fit_that_saw_every_trusted_row_is_not_scored():
     assert assess(clusters().problem(), None).verdict == "unverified"
+
+
+def test_harm_is_noticed_on_real_data():
+    digits = load_digits()
+    result = purify_arrays(
+        digits.data[:, 20:24], digits.target, {row: digits.target[row] for row in range(0, 1769, 61)}
+    )
+    assert (result.summary["assessment"]["verdict"], result.summary["changed"]) == ("harmful", 0)

@@ -5,8 +5,11 @@ import torch
 from torch.nn.functional import normalize
 
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.purifier import auto, chains, shard
-from dmlp_cli.purifier.chains import Recipe
+from dmlp_cli.purifier.auto import correction, folds, shard
+from dmlp_cli.purifier.auto import loop as auto
+from dmlp_cli.purifier.auto.blend import fit_blend
+from dmlp_cli.purifier.auto.noise import log_transition
+from dmlp_cli.purifier.auto.tuning import Recipe
 from dmlp_cli.purifier.neighbours import nearest
 from tests.synthetic import clusters, purified, share
 
@@ -73,7 +76,7 @@ def test_several_shards_do_as_well_as_one(monkeypatch, trusted):
 def test_float32_and_bfloat16_agree(monkeypatch):
     data, labels = clusters(), []
     for dtype in (torch.float32, torch.bfloat16):
-        for module in (chains, shard):
+        for module in (folds, shard):
             monkeypatch.setattr(module, "fast_dtype", lambda device, dtype=dtype: dtype)
         labels.append(purified(data.problem()).label)
     assert share(labels[0] == data.truth) > 0.98
@@ -122,8 +125,31 @@ def test_a_row_is_not_its_own_neighbour_among_duplicates():
 
 def test_trusted_rows_that_come_class_by_class_all_count(monkeypatch):
     data, seen = clusters(rows=3000, classes=10), []
-    monkeypatch.setattr(chains, "BLEND_CELLS", 1)
-    fit = chains.fit_blend
-    monkeypatch.setattr(chains, "fit_blend", lambda *inputs: seen.append(inputs[1]) or fit(*inputs))
+    monkeypatch.setattr(folds, "BLEND_CELLS", 1)
+    fit = correction.fit_blend
+    monkeypatch.setattr(correction, "fit_blend", lambda *inputs: seen.append(inputs[1]) or fit(*inputs))
     purified(data.problem(data.first_of_each_class(100)))
     assert all(len(truth) <= 256 and len(truth.unique()) == 10 for truth in seen)
+
+
+def test_many_classes_at_high_noise_need_ipc():
+    data = clusters(rows=3000, classes=40, width=64, noise=0.975, distance=7)
+    found = (auto.purify_auto(data.problem(300), recipe=Recipe(ipc=ipc)).top_classes[:, 0] for ipc in (True, False))
+    with_ipc, without = (share(labels == data.truth) for labels in found)
+    assert with_ipc > 0.95 and without < 0.85
+
+
+def test_the_blend_recovers_the_weights_that_made_the_labels():
+    generator, weights = torch.Generator().manual_seed(0), torch.tensor([2.0, 0.0, 0.5])
+    evidence = torch.randn(3, 4, 5000, generator=generator)
+    truth = torch.multinomial(torch.einsum("s,scr->rc", weights, evidence).softmax(1), 1, generator=generator)[:, 0]
+    found = fit_blend(evidence, truth, torch.ones(5000), torch.ones(3), torch.ones(3), torch.ones(3))
+    torch.testing.assert_close(found, weights, rtol=0, atol=0.1)
+
+
+def test_the_noise_model_follows_many_counts_and_shrinks_few():
+    transition = torch.tensor([[0.6, 0.0, 0.1], [0.4, 1.0, 0.1], [0.0, 0.0, 0.8]])
+    counts = torch.cat([transition, torch.zeros(1, 3)])
+    many, few = (log_transition(counts[None] * rows)[:3, 0].exp() for rows in (10_000, 2))
+    torch.testing.assert_close(many, transition, rtol=0, atol=0.01)
+    assert few.min() > 0.05 and few.sum(0).tolist() == pytest.approx([1] * 3)

@@ -3,10 +3,11 @@ from dataclasses import fields
 import pytest
 import torch
 
-from dmlp_cli.purifier import auto, shard
+from benchmarks.algorithm1 import algorithm1
+from dmlp_cli.purifier.auto import loop as auto
+from dmlp_cli.purifier.auto import shard
 from dmlp_cli.purifier.paper import Algorithm1, purify_paper
 from dmlp_cli.settings import PaperSettings
-from tests.algorithm1 import algorithm1
 from tests.synthetic import clusters, purified, share
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 @pytest.mark.parametrize("trains", [True, False], ids=["training", "evaluation"])
 @pytest.mark.parametrize("network", NETWORKS)
 def test_a_replay_acts_like_the_eager_network(space, network, trains):
-    training.check_replay(space, network, torch.device("cuda", 0), Replay, trains)
+    training.check_replay(space, network, torch.device("cuda", 0), trains)
 
 
 @pytest.mark.parametrize("network", NETWORKS)

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dmlp_cli as api
-from dmlp_cli.data import depth, survey
-from dmlp_cli.data.images import decode
+from dmlp_cli.data.images import depth, survey
+from dmlp_cli.data.images.squares import decode
 from tests.helpers import dmlp, read_rows
 
 

@@ -3,8 +3,9 @@
 import pytest
 import torch
 
-from dmlp_cli.purifier import eac, ipc, noise
-from dmlp_cli.purifier.beliefs import Ballots, Beliefs
+from dmlp_cli.purifier import eac, ipc
+from dmlp_cli.purifier.auto import noise
+from dmlp_cli.purifier.auto.beliefs import Ballots, Beliefs
 from dmlp_cli.training.augmentation import Augmentation, mix_up
 from dmlp_plugins.cdr.method import keep_critical
 from dmlp_plugins.coteaching.method import exchange

@@ -7,7 +7,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from dmlp_cli.data.matrix import MOST_COLUMNS, open_matrix
+from dmlp_cli.data.stored.matrix import MOST_COLUMNS, open_matrix
 from dmlp_cli.errors import DmlpError
 
 VALUES = np.arange(-6, 6).reshape(4, 3) / 4  # exact in every type

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from dmlp_cli.data.purified import COLUMNS
+from dmlp_cli.data.stored.purified import COLUMNS
 from tests.helpers import dmlp, make_embeddings, write_table
 
 # id, label, given label, flagged, action. The true label is always cat.

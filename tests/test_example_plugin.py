@@ -23,6 +23,9 @@ dmlp("purify", "--features", "feats.safetensors", "--val", "clean.csv").ok()
 dmlp("train", "--method", "gce", "--q", 2).refused("--q must be at most 1")
 found["train"] = dmlp("train", "--method", "gce", "--q", 0.5, "--json").json
 found["scores"] = dmlp("evaluate", "test/images", "--labels", "test/truth.csv", "--json").json
+dmlp("export", "--format", "jsonl").ok()
+command = "pretrain images --method rotation --encoder test_resnet --epochs 1 --json"
+found["pretrain"] = dmlp(*command.split()).json
 
 import torch
 from dmlp_example.method import generalised_cross_entropy
@@ -48,6 +51,8 @@ def test_the_example_installs_and_trains(tmp_path):
     assert found["train"]["training"]["options"] == {"q": 0.5}
     assert found["train"]["training"]["encoder"] == "colour-grid"
     assert not found["train"]["loads_in_timm"]
+    assert 0 < found["pretrain"]["training"]["metrics"]["loss"] < 2
+    assert Path("jsonl/metadata.jsonl").read_text().startswith('{"file_name": "0000.png", "label": "red"}\n')
     assert found["scores"]["accuracy"] == 1
     assert found["losses"] == pytest.approx([(1 - math.sqrt(p)) / 0.5 for p in (0.25, 0.64)])
 
@@ -55,7 +60,7 @@ def test_the_example_installs_and_trains(tmp_path):
 def test_the_tutorial_quotes_the_example():
     source = "".join(path.read_text() for path in (EXAMPLE / "pyproject.toml", *EXAMPLE.glob("dmlp_example/*.py")))
     blocks = re.findall(r"```(?:python|toml)\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text(), re.DOTALL)
-    assert len(blocks) == 4
+    assert len(blocks) == 7
     assert [block for block in blocks if block not in source] == []
 
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from dmlp_cli.data.class_folders import Names
+from dmlp_cli.data.stored.safe_names import Names
 from tests.helpers import dmlp, read_rows, snapshot, write_table
 from tests.reviewing import edit_table, encode_images
 
@@ -207,7 +207,7 @@ def test_label_studio_there_and_back(case):
     assert tasks[6]["predictions"] == [{"model_version": "dmlp", "score": 0.75, "result": [choice]}]
     choices = ElementTree.parse("label-studio/labeling_config.xml").find("Choices")
     assert (choices.get("name"), choices.get("toName")) == ("label", "image")
-    assert [each.get("value") for each in choices] == [odd, "blue", "green", "red"]
+    assert [each.get("value") for each in choices] == ["blue", "green", "red", odd]
 
     blue = [choice | {"value": {"choices": ["blue"]}}]
     tasks[6]["annotations"] = tasks[30]["annotations"] = [{"was_cancelled": False, "result": blue}]

@@ -8,9 +8,10 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from dmlp_cli import encoders
-from dmlp_cli.data import stored
-from dmlp_cli.data.feature_file import open_features
+from dmlp_cli.data.stored import formats
+from dmlp_cli.data.stored.feature_file import open_features
+from dmlp_cli.networks import encoders, inference
+from dmlp_cli.networks.network import Network
 from dmlp_cli.progress import Reporter
 from dmlp_cli.specs import EncoderRequest
 from tests.helpers import dmlp, dmlp_process, make_images, run_python, write_table
@@ -19,21 +20,23 @@ OUT = Path("feats.safetensors")
 # Kills itself, leaving no chance to tidy up, when asked for the third batch.
 KILLED = """
 import os, signal
-from dmlp_cli import encoders
+from dmlp_cli.networks import encoders, inference
+from dmlp_cli.networks.network import Network
 from dmlp_cli.cli.main import main
-from dmlp_cli.data import loading
-encoders.BATCH_PIXELS["cpu"], loading.MOST_WORKERS = 0, 0
-forward, calls = encoders.Network.forward, iter([True, True, False])
-encoders.Network.forward = lambda *args: forward(*args) if next(calls) else os.kill(os.getpid(), signal.SIGKILL)
+from dmlp_cli.data.images import loading
+inference.BATCH_PIXELS["cpu"], loading.MOST_WORKERS = 0, 0
+forward, calls = Network.forward, iter([True, True, False])
+Network.forward = lambda *args: forward(*args) if next(calls) else os.kill(os.getpid(), signal.SIGKILL)
 main()
 """
 SPAWNED = """
 import multiprocessing
-from dmlp_cli import encoders
+from dmlp_cli.networks import encoders, inference
+from dmlp_cli.networks.network import Network
 from dmlp_cli.cli.main import main
-from dmlp_cli.data import loading
+from dmlp_cli.data.images import loading
 multiprocessing.set_start_method("spawn")
-encoders.BATCH_PIXELS["cpu"], loading.MOST_WORKERS = 0, 1
+inference.BATCH_PIXELS["cpu"], loading.MOST_WORKERS = 0, 1
 main()
 """
 COMMAND = ("features", "images", "--encoder", "pixels", "--device", "cpu", "--json")
@@ -41,7 +44,7 @@ COMMAND = ("features", "images", "--encoder", "pixels", "--device", "cpu", "--js
 
 @pytest.fixture
 def case(tmp_path, monkeypatch):
-    monkeypatch.setitem(encoders.BATCH_PIXELS, "cpu", 0)  # batches of four
+    monkeypatch.setitem(inference.BATCH_PIXELS, "cpu", 0)  # batches of four
     return make_images(tmp_path, rows=18)
 
 
@@ -61,7 +64,7 @@ def assert_rows_show(files):
 
 
 def interrupt(monkeypatch):
-    forward, calls = encoders.Network.forward, iter([True, True, False])
+    forward, calls = Network.forward, iter([True, True, False])
 
     def stopping(*args):
         if not next(calls):
@@ -69,7 +72,7 @@ def interrupt(monkeypatch):
         return forward(*args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(encoders.Network, "forward", stopping)
+        patch.setattr(Network, "forward", stopping)
         assert features().code == 130
     assert not OUT.exists()
 
@@ -184,9 +187,9 @@ def test_a_full_disk_keeps_the_earlier_file_and_the_finished_work(case, monkeypa
         save(path, tensors, header)
 
     features().ok()
-    before, save = OUT.read_bytes(), stored.save_tensors
+    before, save = OUT.read_bytes(), formats.save_tensors
     with monkeypatch.context() as patch:
-        patch.setattr(stored, "save_tensors", failing)
+        patch.setattr(formats, "save_tensors", failing)
         features("--image-size", 4).refused("No space left")
     assert OUT.read_bytes() == before
     assert features("--image-size", 4).json["encoded"] == 0

@@ -3,9 +3,9 @@ from unicodedata import normalize
 
 import pytest
 
-from dmlp_cli.data.ids import IdIndex
-from dmlp_cli.data.listing import list_images
-from dmlp_cli.data.tables import read_table
+from dmlp_cli.data.images.listing import list_images
+from dmlp_cli.data.tables.ids import IdIndex
+from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Reporter
 from tests.helpers import write_table

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from dmlp_cli.data import decoders, images
-from dmlp_cli.data.decoders import UnreadableImage
-from dmlp_cli.data.images import load_square
+from dmlp_cli.data.images import decoders, squares
+from dmlp_cli.data.images.decoders import UnreadableImage
+from dmlp_cli.data.images.squares import load_square
 from dmlp_cli.specs import Preprocessing
 
 RED, GREY, WHITE = (200, 40, 40), (128, 128, 128), (255, 255, 255)
@@ -68,7 +68,7 @@ def test_resizing_matches_resize_then_centre_crop():
 
 def test_a_large_jpeg_is_reduced_while_decoding():
     PLAIN.resize((800, 640)).save("large.jpg")
-    assert images.decode("large.jpg", 100).size == (200, 160)
+    assert squares.decode("large.jpg", 100).size == (200, 160)
 
 
 @pytest.mark.parametrize("name", ["photo.jpg", "photo.png"])
@@ -102,7 +102,7 @@ def test_every_orientation_matches_pillow(name, orientation):
     grey.save("plain.png", exif=exif)
     (Image.fromarray(np.asarray(grey).astype(np.uint16) * 257) if "deep" in name else grey).save(name, exif=exif)
     expected = ImageOps.exif_transpose(Image.open("plain.png")).convert("RGB")
-    assert np.array_equal(images.decode(name, 8), expected)
+    assert np.array_equal(squares.decode(name, 8), expected)
 
 
 def test_a_rotated_phone_photo():
@@ -110,7 +110,7 @@ def test_a_rotated_phone_photo():
     exif[decoders.ORIENTATION_TAG] = 6
     pillow_heif.from_bytes("RGB", stored.size, stored.tobytes()).save("IMG.HEIC", exif=exif.tobytes(), quality=95)
     upright = np.asarray(stored.transpose(Image.Transpose.ROTATE_270), int)
-    assert np.abs(np.asarray(images.decode("IMG.HEIC", 8)) - upright).max() < 8
+    assert np.abs(np.asarray(squares.decode("IMG.HEIC", 8)) - upright).max() < 8
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from dmlp_cli.data.ids import IdIndex
-from dmlp_cli.data.tables import read_table
+from dmlp_cli.data.tables.ids import IdIndex
+from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.settings import TableOptions
 from tests.helpers import write_table

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from dmlp_cli import limits
-from dmlp_cli.data import loading
+from dmlp_cli.data.images import loading
 from dmlp_cli.specs import Preprocessing
 from tests.helpers import make_images
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from dmlp_cli import DmlpError
-from dmlp_cli.data import locking, writing
+from dmlp_cli.data.stored import locking, writing
 from tests.helpers import dmlp, run_python, snapshot
 from tests.reviewing import encode_images
 

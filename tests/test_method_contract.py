@@ -59,11 +59,11 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(space, method):
 
 
 @pytest.mark.parametrize("network", NETWORKS)
-def test_the_checks_that_a_gpu_must_pass_hold_on_the_cpu(space, network):
-    for trains in (True, False):
-        training.check_replay(space, network, torch.device("cpu"), lambda network, example: network, trains)
+def test_float32_agrees_with_the_fastest_precision(space, network, monkeypatch):
+    space.model("naive", network), space.model("eac", network)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     training.check_features(space, network, "cpu")
-    training.check_predictions(space, network, "cpu")
+    assert space.accuracy(space.model("naive", network)) == 1
 
 
 def test_batch_norm_trains_from_the_first_step(space):

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 from dmlp_cli.plugin import Encoder, FeatureTask, Preprocessing, Run, Supervision
 from dmlp_cli.settings import Optimisation
+from dmlp_cli.training.driver import Driver
 from dmlp_cli.training.image_store import ImageStore
 from dmlp_plugins import coteaching, dividemix, elr_plus
 from dmlp_plugins.cdr.method import keep_critical
@@ -29,15 +30,15 @@ def make_run(rows=32, classes=3, batch_size=8, epochs=3, noise_rate=0.5):
     pixels = (torch.rand(rows, 4, 4, 3) * 50 + 200 * torch.eye(3)[labels, None, None]).byte()
     store = ImageStore(None, [""] * rows, preprocessing, torch.device("cpu"), pixels, {})
     encoder = Encoder(nn.Sequential(nn.Flatten(), nn.BatchNorm1d(48)), 48, preprocessing)
-    given = Supervision(labels, torch.ones(rows), torch.ones(classes) / classes, noise_rate)
-    return Run(encoder, store, torch.arange(rows), Optimisation(epochs, batch_size, "adamw", 0.01, 0.0), given)
+    given = Supervision.of_labels(labels, classes, noise_rate)
+    return Run(Driver(encoder, store, torch.arange(rows), Optimisation(epochs, batch_size, "adamw", 0.01, 0.0), given))
 
 
 def epochs_of(method):
     for epoch in range(method.run.epochs):
-        method.run.begin_epoch(epoch, 0)
+        method.run._driver.begin_epoch(epoch, 0)
         method.train_epoch()
-        yield method.run.end_epoch()
+        yield method.run._driver.end_epoch()
 
 
 def test_each_network_trains_on_the_others_small_losses():
@@ -182,6 +183,6 @@ def test_a_follower_averages_weights_and_statistics():
 def test_eac_fits_a_probe_when_some_classes_have_no_rows(present):
     labels = tensor(present).repeat(20)
     features = 100 + 5 * torch.eye(4)[labels]
-    task = FeatureTask(labels, torch.ones(len(labels)), 4, lambda: features, None)
+    task = FeatureTask(**vars(Supervision.of_labels(labels, 4, 0)), read_features=lambda: features, purifier_head=None)
     assert torch.equal(eac.fit(None, task)(features).argmax(1), labels)
     assert eac.fit(None, replace(task, purifier_head=(head := nn.Linear(4, 4)))) is head

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from dmlp_cli.data.purified import read_purified
-from dmlp_cli.data.tables import read_table
-from dmlp_cli.report import pages, thumbnails
+from dmlp_cli.data.stored.purified import read_purified
+from dmlp_cli.data.tables.table import read_table
+from dmlp_cli.review import pages, thumbnails
 from tests.helpers import dmlp, make_embeddings, read_rows
 from tests.reviewing import encode_images
 

@@ -46,6 +46,10 @@ def encode(name):
 
 def test_built_ins_load_through_entry_points():
     assert [listed()[name]["encoders"] for name in ("pixels", "timm")] == [["pixels"], ["timm"]]
+    assert [listed()[name]["exporters"] for name in ("imagefolder", "label-studio")] == [
+        ["imagefolder"],
+        ["label-studio"],
+    ]
     assert [plugin["error"] for plugin in listed().values() if plugin["error"]] == []
 
 

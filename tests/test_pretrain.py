@@ -14,8 +14,8 @@ from timm.models._hub import save_for_hf
 from torch.nn.functional import normalize
 
 import dmlp_cli as api
-from dmlp_cli.encoders import load_encoder
-from dmlp_cli.pipeline import fitting
+from dmlp_cli.networks.encoders import load_encoder
+from dmlp_cli.pipeline import pretrain as fitting
 from dmlp_cli.specs import EncoderRequest
 from dmlp_cli.training import loop
 from dmlp_cli.training.learner import Follower
@@ -33,12 +33,12 @@ from safetensors.torch import load_file, save_file
 from torch.nn.functional import normalize
 import dmlp_cli as api
 from dmlp_cli import processes
-from dmlp_cli.pipeline import fitting
+from dmlp_cli.pipeline import pretrain as fitting
 from dmlp_plugins.simclr.method import contrastive_loss
 
-def fit_and_save(method, out, *arguments, fit=fitting.fit):
-    history = fit(method, out, *arguments)
-    networks = torch.nn.ModuleList(each.network for each in method.run.networks)
+def fit_and_save(method, driver, out, *arguments, fit=fitting.fit):
+    history = fit(method, driver, out, *arguments)
+    networks = torch.nn.ModuleList(each.network for each in driver.networks)
     tensors = {name: tensor.contiguous() for name, tensor in (networks.state_dict() | method.state).items()}
     save_file(tensors, f"{out}-{processes.rank()}.safetensors")
     return history

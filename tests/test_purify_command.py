@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from dmlp_cli.data import stored
+from dmlp_cli.data.stored import formats
 from dmlp_cli.purifier.assessment import Assessment
 from tests.helpers import dmlp, dmlp_process, make_embeddings, make_images, read_rows, snapshot, write_table
 
@@ -168,10 +168,10 @@ def test_cuda_absent(case, monkeypatch):
 
 
 def test_truncated_and_newer_features(photos):
-    header, tensors = stored.read_header(FEATS), stored.read_tensors(FEATS)
+    header, tensors = formats.read_header(FEATS), formats.read_tensors(FEATS)
     Path("cut.safetensors").write_bytes(FEATS.read_bytes()[:-50])
     dmlp("purify", "--features", "cut.safetensors").refused("cut.safetensors is truncated")
-    stored.save_tensors(Path("newer.safetensors"), tensors, header | {"format_version": 99})
+    formats.save_tensors(Path("newer.safetensors"), tensors, header | {"format_version": 99})
     dmlp("purify", "--features", "newer.safetensors").refused("version 99", "Upgrade")
 
 
@@ -225,7 +225,7 @@ def test_every_output_agrees_with_labels_that_were_left_alone(tmp_path, monkeypa
     monkeypatch.setattr("dmlp_cli.pipeline.purify.assess", lambda *_: Assessment("withheld", "Left alone."))
     purify("--val", "clean.csv").ok()
     assert column("label")[30:] == swapped[30:]
-    soft = stored.read_tensors(Path("purified/soft_labels.safetensors"))
+    soft = formats.read_tensors(Path("purified/soft_labels.safetensors"))
     likeliest = soft["classes"].gather(1, soft["probabilities"].argmax(1, keepdim=True))[:, 0]
     assert [f"class{code}" for code in likeliest.tolist()] == column("label")
     dmlp("train", "--method", "eac").ok()

@@ -13,10 +13,10 @@ import torch
 from safetensors.torch import load_file
 
 import dmlp_cli as api
-from dmlp_cli.data import stored
-from dmlp_cli.data.feature_file import open_features
-from dmlp_cli.data.purified import read_purified
-from dmlp_cli.encoders import load_encoder
+from dmlp_cli.data.stored import formats
+from dmlp_cli.data.stored.feature_file import open_features
+from dmlp_cli.data.stored.purified import read_purified
+from dmlp_cli.networks.encoders import load_encoder
 from dmlp_cli.specs import EncoderRequest
 from tests.helpers import dmlp, read_rows
 
@@ -107,12 +107,12 @@ def test_newer_format(name):
         path.write_text(json.dumps(content))
     else:
         tensors = {key: tensor.clone() for key, tensor in load_file(path).items()}
-        stored.save_tensors(path, tensors, stored.read_header(path) | {"format_version": 99})
+        formats.save_tensors(path, tensors, formats.read_header(path) | {"format_version": 99})
     dmlp(*STAMPED[name]).refused(path, "version 99", "Upgrade")
 
 
 def test_files_hold_no_absolute_path():
     for path in Path().rglob("*"):
         if path.suffix in (".json", ".safetensors"):
-            header = path.read_text() if path.suffix == ".json" else json.dumps(stored.read_header(path))
+            header = path.read_text() if path.suffix == ".json" else json.dumps(formats.read_header(path))
             assert '"/' not in header and ":/" not in header, path

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dmlp_cli.data.delimited import write_csv
-from dmlp_cli.data.tables import read_table
+from dmlp_cli.data.tables.delimited import write_csv
+from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.settings import TableOptions
 from tests.helpers import write_table

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from dmlp_cli.data.classes import Classes
-from dmlp_cli.data.purified import read_purified
-from dmlp_cli.pipeline.train_job import TrainingSet
+from dmlp_cli.data.stored.purified import read_purified
 from dmlp_cli.training import image_store
 from dmlp_cli.training.learner import Learner
+from dmlp_cli.training.training_set import TrainingSet
 from tests import training
 from tests.helpers import dmlp, make_embeddings, make_images, snapshot
 from tests.training import assert_same_weights, metrics
@@ -124,11 +124,16 @@ def test_the_noise_rate_and_weights_follow_the_labels_used(space):
     folder = training.edited(space, action=lambda row: actions.get(row["id"], "keep"), confidence=lambda row: 0.4)
     summary = json.loads((folder / "summary.json").read_text())
     source, classes = read_purified(folder), Classes(summary["classes"])
-    purified, given = (TrainingSet.of(source, classes, given_labels) for given_labels in (False, True))
-    assert purified.noise_rate == summary["remaining_noise_rate"] < given.noise_rate == summary["noise_rate"]
+    purified, given = (TrainingSet.of(source, folder, classes, given_labels) for given_labels in (False, True))
+    assert (
+        purified.supervision.noise_rate
+        == summary["remaining_noise_rate"]
+        < given.supervision.noise_rate
+        == summary["noise_rate"]
+    )
     assert purified.rows.tolist() == given.rows.tolist() == [row for row in range(96) if row != 31]
-    assert purified.weights.tolist() == pytest.approx([1] * 30 + [0.2] + [1] * 64)
-    assert given.weights.tolist() == [1] * 95
+    assert purified.supervision.weights.tolist() == pytest.approx([1] * 30 + [0.2] + [1] * 64)
+    assert given.supervision.weights.tolist() == [1] * 95
 
 
 def test_running_out_of_gpu_memory(colours, monkeypatch):

@@ -27,15 +27,15 @@ import json, sys
 from contextlib import nullcontext
 from pathlib import Path
 import pytest, torch
-from dmlp_cli.data.writing import sole_writer
+from dmlp_cli.data.stored.writing import sole_writer
 from safetensors.torch import save_file
 import dmlp_cli as api
 from dmlp_cli import processes
-from dmlp_cli.pipeline import fitting
+from dmlp_cli.training import on_images as fitting
 
-def fit_and_save(method, out, *arguments, fit=fitting.fit):
-    history = fit(method, out, *arguments)
-    networks = torch.nn.ModuleList(each.network for each in method.run.networks)
+def fit_and_save(method, driver, out, *arguments, fit=fitting.fit):
+    history = fit(method, driver, out, *arguments)
+    networks = torch.nn.ModuleList(each.network for each in driver.networks)
     tensors = {name: tensor.contiguous() for name, tensor in (networks.state_dict() | method.state).items()}
     tensors["batch"] = next(method.run.batches()).contiguous()
     save_file(tensors, f"{out}-{processes.rank()}.safetensors")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from dmlp_cli.data import stored, writing
+from dmlp_cli.data.stored import formats, writing
 from dmlp_cli.errors import DmlpError
 from tests.helpers import snapshot
 
@@ -63,6 +63,6 @@ def test_an_unwritable_folder_is_refused_before_any_work(monkeypatch):
 
 
 def test_tensor_files_get_the_usual_permissions():
-    writing.write_file(Path("t.safetensors"), lambda path: stored.save_tensors(path, {"t": torch.ones(1)}, {}))
+    writing.write_file(Path("t.safetensors"), lambda path: formats.save_tensors(path, {"t": torch.ones(1)}, {}))
     Path("plain").touch()
     assert os.stat("t.safetensors").st_mode == os.stat("plain").st_mode

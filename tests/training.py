@@ -17,9 +17,11 @@ from timm.models._hub import save_for_hf
 
 import dmlp_cli as api
 from dmlp_cli import registry
-from dmlp_cli.encoders import Network, load_encoder
+from dmlp_cli.networks.encoders import load_encoder
+from dmlp_cli.networks.network import Network
 from dmlp_cli.specs import EncoderRequest
 from dmlp_cli.training import loop
+from dmlp_cli.training.graphs import Replay
 from tests.helpers import Case, make_images, read_rows, write_table
 
 SIZE, EPOCHS = 32, 4
@@ -141,8 +143,8 @@ def interrupt_and_resume(space, method, **settings):
     assert not Path("model/checkpoint.safetensors").exists()
 
 
-def check_replay(space, network, device, make_replay, training):
-    """`make_replay(network, example)` must act like the network, also after its weights have changed."""
+def check_replay(space, network, device, training):
+    """A replay must act like the network, also after its weights have changed."""
 
     def build():
         torch.manual_seed(0)
@@ -158,7 +160,7 @@ def check_replay(space, network, device, make_replay, training):
     eager, replayed = build(), build()
     batches, labels = torch.rand(3, 16, 3, SIZE, SIZE, device=device), torch.arange(16, device=device) % 3
     with torch.set_grad_enabled(training):
-        replay = make_replay(replayed, batches[0])
+        replay = Replay(replayed, batches[0])
         torch.testing.assert_close(replayed.state_dict(), eager.state_dict(), rtol=0, atol=0)
         for images in batches:
             expected, found = eager(images), replay(images)

@@ -10,10 +10,10 @@ from benchmarks.baselines.mslc import mslc
 from benchmarks.baselines.probe import probe
 from benchmarks.cases import Case, conclude
 from benchmarks.common import percent
-from dmlp_cli.purifier.auto import purify_auto
-from dmlp_cli.purifier.chains import BATCH, FEWEST_STEPS, Recipe
+from dmlp_cli.purifier.auto.loop import purify_auto
+from dmlp_cli.purifier.auto.shard import shard_count
+from dmlp_cli.purifier.auto.tuning import BATCH, FEWEST_STEPS, Recipe
 from dmlp_cli.purifier.paper import Algorithm1
-from dmlp_cli.purifier.shard import shard_count
 from dmlp_cli.settings import PaperSettings
 
 Curve = list[tuple[float, float]]

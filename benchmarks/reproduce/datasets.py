@@ -9,7 +9,7 @@ from PIL import Image
 from torchvision.datasets import CIFAR10, CIFAR100
 
 from dmlp_cli import DmlpError
-from dmlp_cli.data.listing import find_images, labels_from_folders
+from dmlp_cli.data.images.listing import find_images, labels_from_folders
 
 CIFAR = {"cifar10": CIFAR10, "cifar100": CIFAR100}
 CLOTHING = "clothing1m"

@@ -10,7 +10,7 @@ from torch import Tensor
 from benchmarks import cases, noise
 from benchmarks.reproduce.datasets import Dataset
 from dmlp_cli import DmlpError
-from dmlp_cli.data.listing import labels_from_folders
+from dmlp_cli.data.images.listing import labels_from_folders
 
 TRUSTED_ROWS = 1000
 

@@ -15,7 +15,7 @@ from benchmarks.reproduce.datasets import Dataset
 from benchmarks.reproduce.labels import Noise, write_tables
 from benchmarks.reproduce.published import DIVIDEMIX, EAC, NAIVE, NO_PURIFIER
 from benchmarks.reproduce.recipes import Recipe, dividemix_options
-from dmlp_cli.data import stored, writing
+from dmlp_cli.data.stored import formats, writing
 from dmlp_cli.hardware import choose_device
 from dmlp_cli.training.loop import METRICS
 
@@ -85,7 +85,7 @@ class Pipeline:
                 print_hardware(choose_device(self.device))
             scores = stage(out) | {"hardware": hardware.getvalue().strip()}
             writing.write_file(record, lambda path: writing.write_json(path, scores))
-        return dict(stored.read_json(record))
+        return dict(formats.read_json(record))
 
     def _purify(self, out: Path, noise: Noise, seed: int) -> Scores:
         case, features = out.parent, self._features(self.data.train)

@@ -12,7 +12,7 @@ import torch
 from benchmarks.common import CPU, DMLP, run_process
 from benchmarks.synthetic import Shape, Synthetic
 from benchmarks.timings import floors, inputs
-from dmlp_cli.purifier.auto import purify_auto
+from dmlp_cli.purifier.auto.loop import purify_auto
 from dmlp_cli.purifier.problem import Problem
 from dmlp_cli.purifier.selection import choose_rows
 

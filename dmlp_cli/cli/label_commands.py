@@ -4,10 +4,11 @@ import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import dmlp_cli as api
 from dmlp_cli.cli import flags
+from dmlp_cli.cli.plugin_flags import plugin_options
 from dmlp_cli.cli.summaries import describe_classes, describe_label_scores, describe_purified, flag
 from dmlp_cli.cli.terminal import TerminalReporter, finish, say
 from dmlp_cli.settings import DEFAULT_ENCODER, ENCODING_HELP, PaperSettings, TableOptions
@@ -140,36 +141,33 @@ def purify(
 
 
 def export(
+    context: Context,
     purified: flags.PurifiedFolder = Path("purified"),
-    format: Annotated[
-        Literal["imagefolder", "label-studio"], Option(help="Class folders, or tasks with predictions.")
-    ] = "imagefolder",
-    out: Annotated[Path | None, Option(help="The folder to write. The default is export, or label-studio.")] = None,
+    format: Annotated[str, Option(help="One from dmlp plugins. With --help, its own flags are shown.")] = "imagefolder",
+    out: Annotated[
+        Path | None, Option(help="The folder to write. The default is export, or the format's name.")
+    ] = None,
     images: flags.MovedImages = None,
     copy: Annotated[bool, Option("--copy/--link", help="Fill class folders with copies, or symbolic links.")] = True,
-    url_prefix: Annotated[
-        str | None, Option(help="What goes before each image's path in a task. The default is for local files.")
-    ] = None,
     new_classes: flags.NewClasses = None,
     encoding: Annotated[str | None, Option(help=ENCODING_HELP)] = None,
     overwrite: flags.Overwrite = False,
     json: flags.Json = False,
 ) -> None:
-    """Write the corrected data set as class folders or Label Studio tasks. Rows for review go apart."""
+    """Write the corrected data set, by default as class folders. Rows for review go apart."""
     result = api.export(
         purified,
         format=format,
         out=out,
         images=images,
         copy=copy,
-        url_prefix=url_prefix,
         new_classes=new_classes or (),
         encoding=encoding,
         overwrite=overwrite,
         reporter=TerminalReporter(),
+        **plugin_options(context),
     )
-    main, apart = ("images", "review") if format == "imagefolder" else ("tasks.json", "review.json")
-    message = f"Wrote {result.exported:,} rows to {result.out / main} and {result.review:,} to {result.out / apart}."
+    message = f"Wrote {result.exported:,} rows to {result.out}, and {result.review:,} more for review."
     finish(result, json, lambda: say(message + (f" Left out {result.left_out:,}." if result.left_out else "")))
 
 

@@ -1,24 +1,22 @@
 """The `dmlp` program: its commands, and how failures reach the user."""
 
 import gc
-import logging
-import os
 import sys
-import warnings
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from dmlp_cli import limits
 from dmlp_cli.cli import label_commands, model_commands, plugin_commands
 from dmlp_cli.cli.flags import with_option_groups
-from dmlp_cli.cli.method_flags import command_class
+from dmlp_cli.cli.plugin_flags import command_class
+from dmlp_cli.cli.process import tune_process
 from dmlp_cli.cli.terminal import say
 from dmlp_cli.errors import DmlpError
 
-METHOD_KINDS = {"train": "method", "pretrain": "pretrainer"}
-SIZE_FLAGS = {"features": "--image-size"} | dict.fromkeys(METHOD_KINDS, "--batch-size or --image-size")
+# The kind of plugin that a command runs, and the flag that chooses it.
+PLUGGED = {"train": ("method", "method"), "pretrain": ("pretrainer", "method"), "export": ("exporter", "format")}
+SIZE_FLAGS = {"features": "--image-size"} | dict.fromkeys(("train", "pretrain"), "--batch-size or --image-size")
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -33,8 +31,8 @@ for command in (
     plugin_commands.plugins,
     label_commands.demo,
 ):
-    kind = METHOD_KINDS.get(command.__name__)
-    app.command(cls=command_class(kind) if kind else None)(with_option_groups(command))
+    plugged = PLUGGED.get(command.__name__)
+    app.command(cls=command_class(*plugged) if plugged else None)(with_option_groups(command))
 
 
 def _show_version(wanted: bool) -> None:
@@ -51,7 +49,7 @@ def _root(
 
 
 def main() -> None:
-    _tune_process()
+    tune_process()
     try:
         app(prog_name="dmlp")
     except Exception as error:
@@ -61,19 +59,6 @@ def main() -> None:
         sys.exit(1)
     finally:
         gc.freeze()
-
-
-def _tune_process() -> None:
-    """Settings for the whole process, which the Python API leaves to its caller."""
-    # Importing torch and reading tables make millions of lasting objects, which collections only rescan.
-    gc.set_threshold(200_000)
-    # OpenMP threads spin for milliseconds as they wait, which slows a job tenfold or more on a shared machine.
-    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-    if limits.cpu_quota():  # torch would start a thread for each of the host's cores
-        os.environ.setdefault("OMP_NUM_THREADS", str(limits.cores()))
-    # dmlp reports each image or table that it cannot read, so the libraries' remarks on the others are noise.
-    warnings.filterwarnings("ignore", module=r"(PIL|openpyxl)\.")
-    logging.getLogger("tifffile").disabled = True
 
 
 def explain(error: Exception, command: str) -> str | None:

@@ -8,7 +8,7 @@ from typer import Argument, Context, Option
 
 import dmlp_cli as api
 from dmlp_cli.cli import flags
-from dmlp_cli.cli.method_flags import method_options
+from dmlp_cli.cli.plugin_flags import plugin_options
 from dmlp_cli.cli.summaries import describe_label_scores, describe_model_scores, flag
 from dmlp_cli.cli.terminal import TerminalReporter, finish, percent, say
 from dmlp_cli.errors import DmlpError
@@ -47,7 +47,7 @@ def train(
     result = api.train(
         method,
         purified=purified,
-        options=method_options(context),
+        options=plugin_options(context),
         encoder=encoder,
         image_size=image_size,
         given_labels=given_labels,
@@ -169,7 +169,7 @@ def pretrain(
     result = api.pretrain(
         images,
         method=method,
-        options=method_options(context),
+        options=plugin_options(context),
         encoder=encoder,
         pretrained=pretrained,
         small_stem=small_stem,

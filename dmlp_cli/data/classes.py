@@ -60,6 +60,10 @@ class Classes:
         """Class numbers for labels from the sources, with -1 for a blank."""
         return torch.tensor(list(map(self._code.__getitem__, labels)), dtype=torch.long)
 
+    def codes_or_blank(self, labels: Sequence[str]) -> Tensor:
+        """As `codes`, with -1 for a label that no source had."""
+        return torch.tensor([self._code.get(label, -1) for label in labels], dtype=torch.long)
+
     def spell(self, codes: Tensor) -> list[str]:
         return list(map([*self.names, ""].__getitem__, codes.tolist()))
 

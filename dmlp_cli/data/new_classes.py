@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.data.classes import Classes
-from dmlp_cli.errors import DmlpError, did_you_mean
+from dmlp_cli.errors import LINES_SHOWN, DmlpError, did_you_mean, listed
 from dmlp_cli.progress import Reporter
 
-NAMES_SHOWN = 10
 # A class is taken over when it keeps under this many rows for each that the new one has.
 TAKEN_OVER_BELOW = 0.25
 
@@ -18,9 +17,8 @@ TAKEN_OVER_BELOW = 0.25
 def warn_of_new(classes: Classes, confirmed: Collection[str], subject: str, reporter: Reporter) -> None:
     known, new = set(classes.names) - set(classes.added), _unconfirmed(classes, confirmed)
     if known and new:
-        lines = [f"  {name!r}{did_you_mean(name, known)}" for name in new[:NAMES_SHOWN]]
-        lines += [f"  and {len(new) - NAMES_SHOWN:,} more"] * (len(new) > NAMES_SHOWN)
-        reporter.warn("\n".join([f"{subject} are not among the given classes, and become new ones:", *lines]))
+        lines = [repr(name) + did_you_mean(name, known if at < LINES_SHOWN else ()) for at, name in enumerate(new)]
+        reporter.warn(listed(f"{subject} are not among the given classes, and become new ones:", lines))
 
 
 def check_moves(

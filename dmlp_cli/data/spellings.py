@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from dmlp_cli.data.classes import Differ
-from dmlp_cli.data.feature_file import FeatureSet
+from dmlp_cli.data.stored.feature_file import FeatureSet
 
 ROWS_COMPARED = 200
 # The area under the ROC curve. Two real classes pass it with up to about 40% of their labels wrong.

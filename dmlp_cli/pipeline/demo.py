@@ -7,11 +7,11 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from dmlp_cli.data import writing
-from dmlp_cli.data.delimited import write_csv
-from dmlp_cli.data.purified import Purified
+from dmlp_cli.data.stored import writing
+from dmlp_cli.data.stored.purified import Purified
+from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.pipeline.common import PathLike
+from dmlp_cli.paths import PathLike
 from dmlp_cli.pipeline.evaluate_labels import LabelScores, evaluate_labels
 from dmlp_cli.pipeline.features import features
 from dmlp_cli.pipeline.purify import purify

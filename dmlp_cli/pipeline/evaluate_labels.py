@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.data.classes import Classes
-from dmlp_cli.data.ids import IdIndex
-from dmlp_cli.data.listing import merge_repeats
-from dmlp_cli.data.purified import LABELS, read_purified
-from dmlp_cli.data.tables import read_table
+from dmlp_cli.data.images.listing import merge_repeats
+from dmlp_cli.data.matching import check_shared_classes, warn_of_spellings
+from dmlp_cli.data.stored.purified import LABELS, read_purified
+from dmlp_cli.data.tables.ids import IdIndex
+from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.pipeline.common import PathLike, check_shared_classes, warn_of_spellings
+from dmlp_cli.paths import PathLike
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import TableOptions
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import torch
 
-from dmlp_cli.data.matrix import Matrix
+from dmlp_cli.data.matching import codes_among
+from dmlp_cli.data.stored.matrix import Matrix
 from dmlp_cli.errors import DmlpError, some_of
-from dmlp_cli.models import count_trained_on, hash_images, hash_rows
-from dmlp_cli.pipeline.common import PathLike, codes_among, optional_path
+from dmlp_cli.networks.trained_on import count_trained_on, hash_images, hash_rows
+from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.pipeline.predict import classify
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import TableOptions

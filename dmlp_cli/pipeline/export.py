@@ -1,20 +1,20 @@
 """`dmlp export`: give the corrected data set back in the user's layout."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
-from dmlp_cli.data import class_folders, label_studio, writing
-from dmlp_cli.data.classes import natural_order
-from dmlp_cli.data.listing import Listing, stat_files
-from dmlp_cli.data.purified import Purified, read_purified
-from dmlp_cli.errors import DmlpError
-from dmlp_cli.pipeline.common import PathLike, edited_classes, locate_images, warn_of_problems
+from dmlp_cli import registry
+from dmlp_cli.data.exporting import ExportRow, ExportTask
+from dmlp_cli.data.images.listing import Listing, stat_files, warn_of_problems
+from dmlp_cli.data.images.locating import locate_images
+from dmlp_cli.data.matching import edited_classes
+from dmlp_cli.data.stored import class_folders, writing
+from dmlp_cli.data.stored.purified import read_purified
+from dmlp_cli.paths import PathLike
 from dmlp_cli.progress import Reporter
-
-TASKS, REVIEW_TASKS, CONFIG = "tasks.json", "review.json", "labeling_config.xml"
+from dmlp_cli.settings import build_options
 
 
 @dataclass(frozen=True)
@@ -22,87 +22,57 @@ class ExportResult:
     out: Path
     exported: int
     review: int
-    """Rows exported apart, and not counted in `exported`."""
+    """Rows for review, which are not counted in `exported`."""
     left_out: int
 
 
 def export(
     purified: PathLike = "purified",
     *,
-    format: Literal["imagefolder", "label-studio"] = "imagefolder",
+    format: str = "imagefolder",
     out: PathLike | None = None,
     images: PathLike | None = None,
     copy: bool = True,
-    url_prefix: str | None = None,
     new_classes: Sequence[str] = (),
     encoding: str | None = None,
     overwrite: bool = False,
     reporter: Reporter = Reporter(),
+    **options: Any,
 ) -> ExportResult:
-    """Class folders of copies (or links) in `export`, or Label Studio tasks in `label-studio`."""
-    if format not in ("imagefolder", "label-studio"):
-        raise DmlpError(f"Unknown format {format!r}. Use imagefolder or label-studio.")
-    result = read_purified(Path(purified), encoding)
-    out = Path(out or ("export" if format == "imagefolder" else format))
+    """Export with an exporter plugin, whose own settings are further keywords."""
+    offer = registry.find("exporter", format)
+    settings = build_options(offer.spec.options, options, f"The format {format}")
+    result, out = read_purified(Path(purified), encoding), Path(out or offer.spec.default_out or format)
     classes = edited_classes(result, Path(purified), False, new_classes, reporter)
-    rows = [row for row, action in enumerate(result.actions) if action != "skipped" and result.labels[row]]
-    spelled = dict(zip(rows, classes.spell(classes.codes([result.labels[row] for row in rows])), strict=True))
-    result = replace(result, labels=[spelled.get(row, "") for row in range(len(result.ids))])
-    if format == "label-studio":
-        folder, files = locate_images(result.listing, None, images) if images else (result.images, result.files)
-        prefix = label_studio.local_prefix(folder) if url_prefix is None else url_prefix
-        with writing.sole_writer(out):
-            _write_tasks(result, rows, files or result.ids, prefix, out, overwrite)
-        reporter.note(label_studio.set_up_steps(out / TASKS, out / CONFIG, folder, url_prefix is None))
-    else:
+    kept = [row for row, action in enumerate(result.actions) if action != "skipped" and result.labels[row]]
+    folder, files, originals = result.images, result.files or result.ids, {}
+    if images or offer.spec.needs_images:
         folder, files = locate_images(result.listing, result.images, images)
-        root = folder.resolve()
-        originals = {name: f"{root}/{file}" for name, file in zip(result.ids, files, strict=True) if file}
+        folder = folder.resolve()
+    if folder and offer.spec.needs_images:
+        originals = {name: f"{folder}/{file}" for name, file in zip(result.ids, files, strict=True) if file}
         class_folders.check_place(out, [folder, Path(purified)], originals.values())
-        present = dict(zip(rows, stat_files(folder, [files[row] for row in rows]), strict=True))
-        missing = {row: "no such image" for row in rows if not (files[row] and present[row])}
+        present = dict(zip(kept, stat_files(folder, [files[row] for row in kept]), strict=True))
+        missing = {row: "no such image" for row in kept if not (files[row] and present[row])}
         warn_of_problems(Listing(result.ids, [], problems=missing), reporter)
-        rows = [row for row in rows if row not in missing]
-        entries = [
-            class_folders.Entry(
-                result.ids[row],
-                f"{root}/{files[row]}",
-                "review" if result.actions[row] == "review" else "images",
-                result.labels[row],
-            )
-            for row in rows
-        ]
-        with writing.sole_writer(out):
-            class_folders.write_class_folders(out, entries, originals, not copy, overwrite, reporter)
-    review = sum(result.actions[row] == "review" for row in rows)
-    return ExportResult(out, len(rows) - review, review, len(result.ids) - len(rows))
+        kept = [row for row in kept if row not in missing]
 
-
-def _write_tasks(
-    result: Purified, rows: list[int], files: list[str], url_prefix: str, out: Path, overwrite: bool
-) -> None:
-    confidence = result.confidence.nan_to_num().tolist()
-
-    def writer(review: bool) -> writing.Writer:
-        def write(path: Path) -> None:
-            tasks = (
-                label_studio.task(
-                    result.ids[row],
-                    label_studio.url(url_prefix, files[row] or result.ids[row]),
-                    result.labels[row],
-                    round(confidence[row], 4),
-                    {"given_label": result.given_labels[row], "action": result.actions[row]},
-                )
-                for row in rows
-                if (result.actions[row] == "review") == review
-            )
-            path.write_text("[\n" + ",\n".join(map(json.dumps, tasks)) + "\n]\n")
-
-        return write
-
-    config = label_studio.labelling_config(
-        sorted({*result.summary["classes"], *(result.labels[row] for row in rows)}, key=natural_order)
+    labels, confidence = (
+        classes.spell(classes.codes([result.labels[row] for row in kept])),
+        result.confidence.nan_to_num().tolist(),
     )
-    writers = {TASKS: writer(False), REVIEW_TASKS: writer(True)}
-    writers[CONFIG] = lambda path: path.write_text(config, "utf-8")
-    writing.write_files(out, writers, overwrite)
+    rows = [
+        ExportRow(
+            result.ids[row],
+            label,
+            result.given_labels[row],
+            round(confidence[row], 4),
+            result.actions[row],
+            files[row] or result.ids[row],
+        )
+        for row, label in zip(kept, labels, strict=True)
+    ]
+    with writing.sole_writer(out):
+        offer.load()(settings, ExportTask(rows, classes.names, folder, out, reporter, originals, not copy, overwrite))
+    review = sum(row.action == "review" for row in rows)
+    return ExportResult(out, len(rows) - review, review, len(result.ids) - len(rows))

@@ -13,15 +13,22 @@ import torch
 from torch import Tensor
 
 from dmlp_cli import processes
-from dmlp_cli.data import spellings, stored, survey, writing
+from dmlp_cli.data import spellings
 from dmlp_cli.data.classes import Classes, check_repeated
-from dmlp_cli.data.feature_file import describe, open_features, save_features
-from dmlp_cli.data.listing import Listing, list_images, stat_files
-from dmlp_cli.data.tables import read_table
-from dmlp_cli.encoders import Network, batches_of, decoded_images, load_encoder, record_of
+from dmlp_cli.data.images import survey
+from dmlp_cli.data.images.listing import Listing, list_images, stat_files, warn_of_problems
+from dmlp_cli.data.matching import warn_of_spellings
+from dmlp_cli.data.stored import formats, writing
+from dmlp_cli.data.stored.feature_file import FeatureSet, describe, open_features, save_features
+from dmlp_cli.data.stored.matrix import Matrix
+from dmlp_cli.data.stored.writing import together
+from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device, fast_dtype
-from dmlp_cli.pipeline.common import PathLike, optional_path, together, warn_of_problems, warn_of_spellings
+from dmlp_cli.networks.encoders import load_encoder, record_of
+from dmlp_cli.networks.inference import batches_of, decoded_images
+from dmlp_cli.networks.network import Network
+from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import DEFAULT_ENCODER, TableOptions
 from dmlp_cli.specs import Encoder, EncoderRequest
@@ -73,34 +80,41 @@ def features(
             reporter.note(f"Deep images are read from {levels[0]:g} (black) to {levels[1]:g} (white).")
         record, size = record_of(loaded, str(encoder)), loaded.preprocessing.size
         batches = batches_of(files, size, place)
-        work = stored.fingerprint(
+        work = formats.fingerprint(
             record.fingerprint, levels, files, stat_files(folder, files), len(batches[0]), str(fast_dtype(place))
         )
-        header = describe(record, folder, stored.fingerprint(work, listing.ids, listing.labels, listing.extra))
+        header = describe(record, folder, formats.fingerprint(work, listing.ids, listing.labels, listing.extra))
 
-        encoded = 0
-        if earlier != stored.stamp("features") | stored.as_json(header):
-            reporter.note(f"Encoding {len(files):,} images with {encoder} at {size} px on {place.type}.")
-            scratch = out.with_name(f".{out.name}.partial")
-            encoded = _encode(loaded, folder, batches, scratch / work, out, place, reporter)
-            processes.wait_for_all()
-            if processes.rank() == 0:
-                with writing.explaining_write_errors(out):
-                    _assemble(scratch / work, batches, rows, listing, loaded.width, out, header)
-                shutil.rmtree(scratch, ignore_errors=True)
-            processes.wait_for_all()
-        else:
+        parts, encoded = out.with_name(f".{out.name}.partial") / work, 0
+        if is_current := earlier == formats.stamp("features") | formats.as_json(header):
             reporter.note(f"{out} is up to date.")
-        data = open_features(out, None, reporter)
-    skipped = warn_of_problems(data.listing, reporter)
-    classes = Classes(data.listing.labels, differ=spellings.by_features(data))
-    warn_of_spellings(classes, reporter)
-    counts = torch.bincount(classes.codes(data.listing.labels) + 1, minlength=len(classes) + 1)[1:].tolist()
-    sizes = dict(zip(classes.names, counts, strict=True))
+        else:
+            reporter.note(f"Encoding {len(files):,} images with {encoder} at {size} px on {place.type}.")
+            encoded = _encode(loaded, folder, batches, parts, out, place, reporter)
+            processes.wait_for_all()
+
+        def conclude() -> tuple[dict[str, int], dict[str, str]]:
+            if is_current:
+                data = open_features(out, None, reporter)
+            else:
+                with writing.explaining_write_errors(out):
+                    data = _assemble(parts, batches, rows, listing, loaded.width, out, header)
+            found = _class_sizes(data, reporter), warn_of_problems(data.listing, reporter)
+            shutil.rmtree(parts.parent, ignore_errors=True)
+            return found
+
+        sizes, skipped = processes.on_first(conclude)
     return FeaturesResult(out, len(listing), loaded.width, len(sizes), sizes, record.name, size, encoded, skipped)
 
 
-def _check_output(out: Path, overwrite: bool, table: Path | None) -> stored.Header | None:
+def _class_sizes(data: FeatureSet, reporter: Reporter) -> dict[str, int]:
+    classes = Classes(data.listing.labels, differ=spellings.by_features(data))
+    warn_of_spellings(classes, reporter)
+    counts = torch.bincount(classes.codes(data.listing.labels) + 1, minlength=len(classes) + 1)[1:]
+    return dict(zip(classes.names, counts.tolist(), strict=True))
+
+
+def _check_output(out: Path, overwrite: bool, table: Path | None) -> formats.Header | None:
     """The header of the features that `out` holds now, if they may be kept."""
     if out.suffix != ".safetensors" or out.is_dir():
         raise DmlpError(f"--out must name a .safetensors file, not {out}.")
@@ -108,7 +122,7 @@ def _check_output(out: Path, overwrite: bool, table: Path | None) -> stored.Head
     if overwrite or not out.exists():
         return None
     with suppress(DmlpError):
-        return stored.check_stamp(stored.read_header(out), "features", out)
+        return formats.check_stamp(formats.read_header(out), "features", out)
     raise DmlpError(
         f"{out} is not a features file of this dmlp. Choose another --out, or pass --overwrite to replace it."
     )
@@ -145,7 +159,7 @@ def _encode(
                     "Its plugin is at fault."
                 )
             with writing.explaining_write_errors(out):
-                stored.save_tensors(_part(parts, number), {"features": values.half()}, {"problems": problems})
+                formats.save_tensors(_part(parts, number), {"features": values.half()}, {"problems": problems})
             done += len(images)
             advance(done * everyone)
     return remaining
@@ -158,8 +172,8 @@ def _assemble(
     listing: Listing,
     width: int,
     out: Path,
-    header: stored.Header,
-) -> None:
+    header: formats.Header,
+) -> FeatureSet:
     with (parts / "all").open("wb") as file:
         if hasattr(os, "posix_fallocate"):  # a full disk would otherwise kill the process on a write to the map
             os.posix_fallocate(file.fileno(), 0, 2 * len(listing) * width)
@@ -176,6 +190,7 @@ def _assemble(
         raise DmlpError(f"None of the images could be encoded. The first, {listing.ids[0]!r}: {problems[0]}.")
     complete = replace(listing, problems=dict(sorted(problems.items())))
     writing.write_file(out, lambda path: save_features(path, matrix, complete, header))
+    return FeatureSet(Matrix.of_array(matrix, str(out)), complete, header["fingerprint"])
 
 
 def _part(parts: Path, number: int) -> Path:
@@ -184,7 +199,7 @@ def _part(parts: Path, number: int) -> Path:
 
 def _read_part(part: Path) -> tuple[Tensor, dict[int, str]]:
     """One batch's features, and the reason for each row that has none. Those rows are zero."""
-    values, header = stored.read_tensors(part)["features"], stored.read_header(part) or {}
+    values, header = formats.read_tensors(part)["features"], formats.read_header(part) or {}
     failed = {int(position): why for position, why in header["problems"].items()}
     not_finite = (~values.isfinite().all(1)).nonzero()[:, 0].tolist()
     failed |= dict.fromkeys(not_finite, "the encoder gave NaN or too large a number")
@@ -194,5 +209,5 @@ def _read_part(part: Path) -> tuple[Tensor, dict[int, str]]:
 
 def _is_whole(part: Path) -> bool:
     with suppress(DmlpError):
-        return stored.read_header(part) is not None
+        return formats.read_header(part) is not None
     return False

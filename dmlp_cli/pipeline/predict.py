@@ -7,21 +7,21 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from dmlp_cli.data import writing
-from dmlp_cli.data.delimited import write_csv
-from dmlp_cli.data.feature_file import check_same_encoder, open_features
-from dmlp_cli.data.listing import Listing, find_images, list_images
-from dmlp_cli.data.matrix import Matrix
-from dmlp_cli.data.purified import as_decimals
-from dmlp_cli.data.tables import read_table
-from dmlp_cli.encoders import batches_of, decoded_images
+from dmlp_cli.data.images.listing import Listing, find_images, list_images, warn_of_problems
+from dmlp_cli.data.stored import writing
+from dmlp_cli.data.stored.feature_file import check_same_encoder, open_features
+from dmlp_cli.data.stored.matrix import Matrix
+from dmlp_cli.data.stored.purified import as_decimals
+from dmlp_cli.data.tables.delimited import write_csv
+from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device, fast_dtype
-from dmlp_cli.models import Model, load_model
-from dmlp_cli.pipeline.common import PathLike, optional_path, warn_of_problems
+from dmlp_cli.networks.inference import batches_of, decoded_images
+from dmlp_cli.networks.models import Model, load_model
+from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.progress import Reporter
-from dmlp_cli.purifier.problem import chunks
 from dmlp_cli.settings import TableOptions
+from dmlp_cli.tensors import chunks
 
 TOP = 5
 # bfloat16 moves a logit by a few hundredths of the logits' range, so closer calls are made again in float32.

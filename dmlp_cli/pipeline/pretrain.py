@@ -10,23 +10,34 @@ import torch
 from torch import Tensor
 
 from dmlp_cli import processes, registry
-from dmlp_cli.data import stored
 from dmlp_cli.data.classes import Classes
-from dmlp_cli.data.listing import Listing, file_sizes, find_images, labels_from_folders, list_images
-from dmlp_cli.data.survey import typical_side, value_range
-from dmlp_cli.data.tables import read_table
-from dmlp_cli.encoders import CONFIG, Network, encoder_writers, load_encoder, record_of
+from dmlp_cli.data.images.listing import (
+    Listing,
+    file_sizes,
+    find_images,
+    labels_from_folders,
+    list_images,
+    warn_of_problems,
+)
+from dmlp_cli.data.images.survey import typical_side, value_range
+from dmlp_cli.data.stored import formats
+from dmlp_cli.data.stored.writing import together
+from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device, mixed_precision
-from dmlp_cli.pipeline.common import PathLike, together, warn_of_problems
-from dmlp_cli.pipeline.fitting import OutputFolder, run_plugin
+from dmlp_cli.networks.encoders import load_encoder, record_of
+from dmlp_cli.networks.folders import encoder_writers
+from dmlp_cli.networks.network import Network
+from dmlp_cli.paths import PathLike
 from dmlp_cli.progress import Reporter, Silent
 from dmlp_cli.settings import DEFAULT_PRETRAIN_ENCODER, Optimisation, TableOptions, build_options
 from dmlp_cli.specs import EncoderRequest
+from dmlp_cli.training.driver import Driver
 from dmlp_cli.training.image_store import ImageStore
+from dmlp_cli.training.loop import fit, start_method
 from dmlp_cli.training.optimisation import with_defaults
+from dmlp_cli.training.output import OutputFolder
 from dmlp_cli.training.probes import neighbour_accuracy, probe_accuracy
-from dmlp_cli.training.run import Run
 
 LARGEST_SMALL_IMAGE = 64
 EPOCHS_FROM_SCRATCH, EPOCHS_CONTINUING = 200, 30
@@ -84,24 +95,31 @@ def pretrain(
         settings = with_defaults(optimisation, start.module, pretrained, epochs, len(files), size, BATCH_FACTOR)
         training = {"method": method, "options": asdict(own_options), "encoder": name, "pretrained": pretrained}
         training |= {"image_size": size, "flip": flip, "seed": seed} | asdict(settings)
-        fingerprint = stored.fingerprint(training, record_of(start, name).fingerprint, files, file_sizes(folder, files))
+        fingerprint = formats.fingerprint(
+            training, record_of(start, name).fingerprint, files, file_sizes(folder, files)
+        )
 
-        if output.holds(fingerprint):
+        if header := output.finished(fingerprint):
             reporter.note(f"{output.path} is up to date.")
-        else:
-            store = ImageStore.load(folder, files, start.preprocessing, place, reporter)
-            warn_of_problems(Listing(files, names, problems=store.problems), reporter)
-            monitor = _monitor(store, Classes(names).codes(names), settings.epochs or 0)
-            before = monitor(Network(start).on(place).eval(), 0) if processes.rank() == 0 else {}
-            reporter.note(
-                f"Pretraining {name} with {method}, {'from its weights' if pretrained else 'from scratch'}, on "
-                f"{len(files):,} images at {size} px for {settings.epochs} epochs on {place.type}."
-            )
-            run = Run(start, store, store.readable(), settings, flip=flip)
-            network, history = run_plugin(offer, own_options, run, output, fingerprint, seed, monitor, reporter)
-            training |= {"fingerprint": fingerprint, "before": before, "metrics": history[-1] if history else before}
-            output.finish(encoder_writers(network.backbone, architecture, training), trained=bool(history))
-    return PretrainResult(output.path, stored.read_json(output.path / CONFIG)["dmlp"]["training"])
+            return PretrainResult(output.path, header["training"])
+        output.make_way(fingerprint)
+
+        store = ImageStore.load(folder, files, start.preprocessing, place, reporter)
+        warn_of_problems(Listing(files, names, problems=store.problems), reporter)
+        monitor = _monitor(store, Classes(names).codes(names), settings.epochs or 0)
+        before = processes.on_first(lambda: monitor(Network(start).on(place).eval(), 0))
+        reporter.note(
+            f"Pretraining {name} with {method}, {'from its weights' if pretrained else 'from scratch'}, on "
+            f"{len(files):,} images at {size} px for {settings.epochs} epochs on {place.type}."
+        )
+        driver = Driver(start, store, store.readable(), settings, flip=flip)
+        learning = start_method(offer, own_options, driver, seed)
+        history = fit(learning, driver, output.path, fingerprint, seed, monitor, reporter)
+        training |= {"fingerprint": fingerprint, "before": before, "metrics": history[-1] if history else before}
+        output.finish(
+            lambda: encoder_writers(driver.networks[0].network.backbone, architecture, training), bool(history)
+        )
+    return PretrainResult(output.path, training)
 
 
 def _labels_of(

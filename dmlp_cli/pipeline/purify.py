@@ -11,25 +11,27 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from dmlp_cli.data import purified as folder_format
-from dmlp_cli.data import stored, writing
-from dmlp_cli.data.feature_file import FeatureSet
-from dmlp_cli.data.listing import Listing
-from dmlp_cli.data.matrix import Matrix
+from dmlp_cli.data.images.listing import Listing
+from dmlp_cli.data.images.locating import images_at_hand
 from dmlp_cli.data.new_classes import check_moves
-from dmlp_cli.data.purified import Purified
-from dmlp_cli.data.records import as_text
+from dmlp_cli.data.stored import formats, writing
+from dmlp_cli.data.stored import purified as folder_format
+from dmlp_cli.data.stored.feature_file import FeatureSet
+from dmlp_cli.data.stored.matrix import Matrix
+from dmlp_cli.data.stored.purified import Purified
+from dmlp_cli.data.tables.records import as_text
+from dmlp_cli.data.verdicts import Verdict
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
-from dmlp_cli.pipeline.common import PathLike, images_at_hand, optional_path, path_list
-from dmlp_cli.pipeline.inputs import Job, Verdict, build_job, load_job
+from dmlp_cli.paths import PathLike, optional_path, path_list
 from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.assessment import Assessment, assess
-from dmlp_cli.purifier.auto import fit_classifier, purify_auto
+from dmlp_cli.purifier.auto.loop import fit_classifier, purify_auto
 from dmlp_cli.purifier.decisions import ACTIONS, SKIPPED, Decisions, decide
+from dmlp_cli.purifier.job import Job, build_job, load_job
 from dmlp_cli.purifier.paper import purify_paper
 from dmlp_cli.purifier.problem import UNLABELLED, Posterior
-from dmlp_cli.report.pages import write_report
+from dmlp_cli.review.pages import write_report
 from dmlp_cli.settings import PaperSettings, TableOptions
 
 Preset = Literal["auto", "paper"]
@@ -149,8 +151,8 @@ def _summarise(job: Job, decisions: Decisions, assessment: Assessment, settings:
     actions = torch.bincount(_spread(data, decisions.action, SKIPPED), minlength=len(ACTIONS))
     changed = labelled & (label != given)
     moves = Counter(zip(given[changed].tolist(), label[changed].tolist(), strict=True))
-    content = stored.fingerprint(data.fingerprint, names, given, problem.trusted.rows, problem.trusted.labels)
-    return stored.stamp("purified") | {
+    content = formats.fingerprint(data.fingerprint, names, given, problem.trusted.rows, problem.trusted.labels)
+    return formats.stamp("purified") | {
         "rows": len(data.listing),
         "actions": dict(zip(ACTIONS, actions.tolist(), strict=True)),
         "changed": int(changed.sum()),
@@ -173,7 +175,7 @@ def _summarise(job: Job, decisions: Decisions, assessment: Assessment, settings:
             "fingerprint": content,
             "features": data.fingerprint,
             "features_file": str(Path(data.matrix.name).resolve()),
-            "ids": stored.fingerprint(data.listing.ids),
+            "ids": formats.fingerprint(data.listing.ids),
             "width": data.matrix.shape[1],
             "encoder": asdict(data.encoder) if data.encoder else None,
             "images": str(data.images) if data.images else None,

@@ -7,15 +7,16 @@ from pathlib import Path
 
 import torch
 
-from dmlp_cli.data import writing
-from dmlp_cli.data.delimited import write_csv
+from dmlp_cli.data.images.locating import images_at_hand
+from dmlp_cli.data.stored import writing
+from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
-from dmlp_cli.pipeline.common import PathLike, images_at_hand, optional_path, path_list
-from dmlp_cli.pipeline.inputs import load_job
+from dmlp_cli.paths import PathLike, optional_path, path_list
 from dmlp_cli.progress import Reporter
+from dmlp_cli.purifier.job import load_job
 from dmlp_cli.purifier.selection import choose_rows
-from dmlp_cli.report.pages import write_selection
+from dmlp_cli.review.pages import write_selection
 from dmlp_cli.settings import TableOptions
 
 DEFAULT_NAME = "to_verify"

@@ -6,19 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from dmlp_cli import registry
-from dmlp_cli.data import stored
-from dmlp_cli.data.purified import read_purified
-from dmlp_cli.encoders import CONFIG
+from dmlp_cli.data.matching import edited_classes
+from dmlp_cli.data.stored.purified import read_purified
+from dmlp_cli.data.stored.writing import together
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
-from dmlp_cli.models import OWN_HEAD
-from dmlp_cli.pipeline.common import PathLike, edited_classes, optional_path, together
-from dmlp_cli.pipeline.fitting import OutputFolder
-from dmlp_cli.pipeline.train_head import fit_head
-from dmlp_cli.pipeline.train_job import TrainingJob, TrainingSet
-from dmlp_cli.pipeline.train_network import fit_network, list_monitor
+from dmlp_cli.networks.models import OWN_HEAD
+from dmlp_cli.networks.trained_on import TRAINED_ON
+from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import Optimisation, TableOptions, build_options
+from dmlp_cli.training.job import TrainingJob
+from dmlp_cli.training.on_features import fit_head
+from dmlp_cli.training.on_images import fit_network, list_monitor
+from dmlp_cli.training.output import OutputFolder
+from dmlp_cli.training.training_set import TrainingSet
 
 
 @dataclass(frozen=True)
@@ -56,25 +58,24 @@ def train(
 ) -> TrainResult:
     """Train with a method plugin, whose own settings go in `options`. A run that was cut short resumes."""
     offer, place = registry.find("method", method), choose_device(device)
-    folder = OutputFolder(Path(out), overwrite)
+    folder = OutputFolder(Path(out), overwrite, (TRAINED_ON,))
     settings = build_options(offer.spec.options, options or {}, f"The method {method}")
     training = {"method": method, "options": asdict(settings), "given_labels": given_labels, "seed": seed}
     with together(place, folder.path, reporter) as reporter:
         source = read_purified(Path(purified), tables.encoding)
         classes = edited_classes(source, Path(purified), given_labels, new_classes, reporter)
-        data = TrainingSet.of(source, classes, given_labels)
-        job = TrainingJob(offer, settings, source, data, training, folder, seed, place)
+        data = TrainingSet.of(source, Path(purified), classes, given_labels)
+        job = TrainingJob(offer, settings, source, Path(purified), data, training, folder, seed, place)
         if offer.spec.on_features:
             if encoder or image_size or monitor or optimisation != Optimisation():
                 raise DmlpError(
                     f"{method} fits a head on the features as they are. It takes no --encoder, --image-size, --epochs, "
                     "--monitor or optimizer flags; for another encoder, run dmlp features again."
                 )
-            fit_head(job, Path(purified), optional_path(features), images, reporter)
+            header = fit_head(job, optional_path(features), images, reporter)
         else:
             watched = list_monitor(Path(monitor), optional_path(monitor_labels), tables, reporter) if monitor else None
-            fit_network(job, encoder, image_size, optimisation, flip, images, watched, reporter)
-    header = stored.read_json(folder.path / CONFIG)["dmlp"]
+            header = fit_network(job, encoder, image_size, optimisation, flip, images, watched, reporter)
     return TrainResult(
         folder.path, len(data.classes), header["head"] != OWN_HEAD, bool(header["architecture"]), header["training"]
     )

@@ -14,7 +14,7 @@ Z_95 = 1.96
 GAIN_LEVEL = 0.05
 # Leaving labels alone is the safe side, so weaker evidence is enough for it.
 HARM_LEVEL = 0.1
-UNFAIR_BEYOND_Z = 5.0
+UNFAIR_LEVEL = 3e-7
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,5 @@ def spread_differs(sample: Tensor, population: Tensor, classes: int) -> bool:
     pools = (expected.cumsum(0) // 5).unique(return_inverse=True)[1]
     seen, expected = (torch.bincount(pools, counts) for counts in (seen[order], expected))
     seen, expected = seen[expected >= 1], expected[expected >= 1]
-    freedom = max(1, len(expected) - 1)
-    statistic = float(((seen - expected).square() / expected).sum()) / freedom
-    spread = 2 / (9 * freedom)  # the Wilson-Hilferty approximation
-    return bool(statistic ** (1 / 3) > 1 - spread + UNFAIR_BEYOND_Z * math.sqrt(spread))
+    freedom, statistic = expected.new_tensor(max(1, len(expected) - 1)), ((seen - expected).square() / expected).sum()
+    return bool(torch.special.gammaincc(freedom / 2, statistic / 2) < UNFAIR_LEVEL)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.purifier.assessment import Assessment
-from dmlp_cli.purifier.noise import ASSUMED_RIGHT
+from dmlp_cli.purifier.auto.noise import ASSUMED_RIGHT
 from dmlp_cli.purifier.problem import OUTSIDE, UNLABELLED, Posterior, Problem
 
 ACTIONS = ("trusted", "keep", "relabel", "review", "skipped")

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from dmlp_cli.purifier.problem import chunks
+from dmlp_cli.tensors import chunks
 
 ROWS_PER_CELL = 384
 CELLS_PER_ROW = 3

@@ -1,16 +1,17 @@
 """What a purifier is given, and what it returns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from dmlp_cli.tensors import all_except
+
 UNLABELLED = -1
 OUTSIDE = -1
 SOFT_LABELS_KEPT = 5
-CHUNK_CELLS = {"cpu": 1 << 20, "cuda": 1 << 26}
 
 OnProgress = Callable[[float], None]
 """Called with the share of the work that is done."""
@@ -98,19 +99,6 @@ class Posterior:
         classes = torch.where(classes == labels[:, None], classes[:, :1], classes)
         classes[:, 0], probabilities[:, 0] = labels, confidence
         return replace(self, top_classes=classes, top_probabilities=probabilities)
-
-
-def all_except(rows: int, left_out: Tensor | list[int]) -> Tensor:
-    """A mask over the rows."""
-    mask = torch.ones(rows, dtype=torch.bool)
-    mask[left_out] = False
-    return mask
-
-
-def chunks(rows: int, cells_per_row: int, device: torch.device) -> Iterator[slice]:
-    """Slices small enough to stay in a CPU's cache, or large enough to keep a GPU busy."""
-    size = max(256, CHUNK_CELLS.get(device.type, CHUNK_CELLS["cpu"]) // cells_per_row)
-    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
 
 
 def summarise(probabilities: Tensor, given: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -5,7 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from dmlp_cli.data import stored, writing
+from dmlp_cli.data.stored import formats, writing
+from dmlp_cli.training.driver import Driver
 from dmlp_cli.training.learner import Learner
 from dmlp_cli.training.run import Method
 
@@ -13,15 +14,15 @@ CHECKPOINT = "checkpoint.safetensors"
 History = list[dict[str, Any]]
 
 
-def save(path: Path, method: Method, history: History, fingerprint: str) -> None:
+def save(path: Path, method: Method, driver: Driver, history: History, fingerprint: str) -> None:
     tensors = {f"method/{name}": tensor for name, tensor in method.state.items()}
-    for number, predictor in enumerate(method.run.networks):
+    for number, predictor in enumerate(driver.networks):
         tensors |= {f"network{number}/{name}": tensor for name, tensor in predictor.network.state_dict().items()}
         if isinstance(predictor, Learner):
             for index, state in predictor.optimizer.state_dict()["state"].items():
                 tensors |= {f"optimizer{number}/{index}/{name}": tensor for name, tensor in state.items()}
-    header = stored.stamp("checkpoint") | {"fingerprint": fingerprint, "history": history}
-    writing.write_file(path, lambda staged: stored.save_tensors(staged, tensors, header))
+    header = formats.stamp("checkpoint") | {"fingerprint": fingerprint, "history": history}
+    writing.write_file(path, lambda staged: formats.save_tensors(staged, tensors, header))
 
 
 def belongs_to(path: Path, fingerprint: str) -> bool:
@@ -29,18 +30,18 @@ def belongs_to(path: Path, fingerprint: str) -> bool:
     return path.exists() and read_header(path)["fingerprint"] == fingerprint
 
 
-def read_header(path: Path) -> stored.Header:
-    return stored.check_stamp(stored.read_header(path), "checkpoint", path)
+def read_header(path: Path) -> formats.Header:
+    return formats.check_stamp(formats.read_header(path), "checkpoint", path)
 
 
-def restore(path: Path, method: Method) -> History:
-    tensors = stored.read_tensors(path)
+def restore(path: Path, method: Method, driver: Driver) -> History:
+    tensors = formats.read_tensors(path)
 
     def under(prefix: str) -> dict[str, Tensor]:
         return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
     method.state |= {name: tensor.to(method.run.device, copy=True) for name, tensor in under("method/").items()}
-    for number, predictor in enumerate(method.run.networks):
+    for number, predictor in enumerate(driver.networks):
         predictor.network.load_state_dict(under(f"network{number}/"))
         if isinstance(predictor, Learner):
             optimizer = predictor.optimizer

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from dmlp_cli import processes
-from dmlp_cli.data.loading import as_unit_floats, decode_batch, decode_batches
-from dmlp_cli.encoders import batch_size_for, batches_of
+from dmlp_cli.data.images.loading import as_unit_floats, decode_batch, decode_batches
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import free_memory
 from dmlp_cli.limits import cores
+from dmlp_cli.networks.inference import batch_size_for, batches_of
 from dmlp_cli.progress import Reporter
-from dmlp_cli.purifier.problem import all_except
 from dmlp_cli.specs import Preprocessing
+from dmlp_cli.tensors import all_except
 
 # The network needs most of a GPU's memory, and little of the host's.
 SHARE_OF_GPU, SHARE_OF_HOST = 0.3, 0.6

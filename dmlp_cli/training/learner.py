@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from dmlp_cli import processes
-from dmlp_cli.encoders import Network
+from dmlp_cli.networks.network import Network
 from dmlp_cli.training.graphs import Replay, worth_replaying
 
 
@@ -22,15 +22,20 @@ class Predictor:
         """Outputs in evaluation mode, without gradients. No image's output depends on the others."""
         return self._forward(images, training=False)
 
-    def _forward(self, images: Tensor, training: bool, replay: bool = True) -> Tensor:
-        def network() -> Network:
-            return self.network if self.network.training == training else self.network.train(training)
+    @torch.no_grad()
+    def embed(self, images: Tensor) -> Tensor:
+        """(images, width): the head's inputs, in evaluation mode and without gradients."""
+        return self._in_mode(False).with_embeddings(images)[1]
 
+    def _in_mode(self, training: bool) -> Network:
+        return self.network if self.network.training == training else self.network.train(training)
+
+    def _forward(self, images: Tensor, training: bool, replay: bool = True) -> Tensor:
         if not (replay and self._static and worth_replaying(images)):
-            return network()(images)
+            return self._in_mode(training)(images)
         key = (images.shape, training, torch.is_grad_enabled())
         if key not in self._replays:
-            self._replays[key] = Replay(network(), images)
+            self._replays[key] = Replay(self._in_mode(training), images)
         return self._replays[key](images)
 
 
@@ -38,10 +43,10 @@ class Learner(Predictor):
     """Call it for outputs in training mode, then `update` it with a loss."""
 
     def __init__(
-        self, network: Network, static: bool, optimizer: torch.optim.Optimizer, rate_factor: Callable[[], float]
+        self, network: Network, static: bool, optimizer: torch.optim.Optimizer, next_rate: Callable[[], float]
     ) -> None:
         super().__init__(network, static)
-        self.optimizer, self._rate_factor = optimizer, rate_factor
+        self.optimizer, self._next_rate = optimizer, next_rate
         self.parameters = list(network.parameters())
         self._awaits_step = False
 
@@ -51,13 +56,17 @@ class Learner(Predictor):
         self._awaits_step |= torch.is_grad_enabled()
         return outputs
 
+    def with_embeddings(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Outputs and the head's inputs from one pass in training mode. Gradients flow through both."""
+        return self._in_mode(True).with_embeddings(images)
+
     def backward(self, loss: Tensor) -> None:
         """Leaves in each parameter's `grad` the mean gradient over all processes."""
         loss.backward()
         processes.average(parameter.grad for parameter in self.parameters if parameter.grad is not None)
 
     def step(self) -> None:
-        factor = self._rate_factor()
+        factor = self._next_rate()
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak"] * factor
         self.optimizer.step()

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from dmlp_cli.encoders import Network
+from dmlp_cli.networks.network import Network
 from dmlp_cli.settings import Optimisation
 
 # By (optimizer, has batch norm, is pretrained). Pretrained transformers are wrecked by rates that suit the others.

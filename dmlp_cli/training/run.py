@@ -3,79 +3,51 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from dmlp_cli import processes
-from dmlp_cli.encoders import Network
-from dmlp_cli.settings import Optimisation
-from dmlp_cli.specs import Encoder
+from dmlp_cli.networks.network import Network
 from dmlp_cli.training.augmentation import Augmentation
-from dmlp_cli.training.image_store import ImageStore
-from dmlp_cli.training.learner import Follower, Learner, Predictor
+from dmlp_cli.training.driver import Driver
+from dmlp_cli.training.learner import Follower, Learner
 from dmlp_cli.training.optimisation import build_optimizer, rate_factor
-from dmlp_cli.training.small_maps import speed_up_small_maps
+from dmlp_cli.training.supervision import Supervision
 
 HEAD_SPREAD = 0.005
-
-
-@dataclass(frozen=True)
-class Supervision:
-    """One entry for each row, on the device."""
-
-    labels: Tensor
-    weights: Tensor
-    """Below 1 for rows that the purifier left for review."""
-    class_prior: Tensor
-    """(classes,): each class's estimated true share of the rows."""
-    noise_rate: float
-    """The estimated share of `labels` that are wrong."""
-
-    @property
-    def classes(self) -> int:
-        return len(self.class_prior)
-
-    def mean(self, losses: Tensor, rows: Tensor) -> Tensor:
-        """The mean of each row's loss times its weight."""
-        return (losses * self.weights[rows]).mean()
 
 
 class Run:
     """Rows are numbered from 0. Every process holds all of them, and trains on its share of each batch."""
 
-    def __init__(
-        self,
-        encoder: Encoder,
-        store: ImageStore,
-        rows: Tensor,
-        settings: Optimisation,
-        supervision: Supervision | None = None,
-        flip: bool = True,
-    ) -> None:
-        self.device, self.width, self.image_size = store.device, encoder.width, encoder.preprocessing.size
-        self.epochs, self.epoch, self.time = settings.epochs or 0, 0, 0.0
-        """`time` counts epochs too, with the fraction of the current pass over the rows."""
+    def __init__(self, driver: Driver) -> None:
+        self._driver, encoder = driver, driver.encoder
+        self.device, self.width, self.image_size = driver.store.device, encoder.width, encoder.preprocessing.size
+        self.epochs, self._rows = driver.settings.epochs or 0, driver.rows.to(self.device)
         # Batch norm needs two images in each process.
-        per_process = max(2, min(settings.batch_size or 0, len(rows)) // processes.count())
+        per_process = max(2, min(driver.settings.batch_size or 0, len(self)) // processes.count())
         self.batch_size = per_process * processes.count()
-        self.networks: list[Predictor] = []
-        self.on_batch: Callable[[float], None] = lambda passes: None
-        self._encoder, self._store, self._rows, self._settings = encoder, store, rows.to(self.device), settings
-        self._supervision, self._flip = supervision, flip
-        self._shuffler, self._passes = torch.Generator(), 0
-        self._metrics: dict[str, list[Tensor | float]] = {}
 
     def __len__(self) -> int:
         return len(self._rows)
 
     @property
     def supervision(self) -> Supervision:
-        if self._supervision is None:
+        if self._driver.supervision is None:
             raise TypeError("a pretrainer has no labels")
-        return self._supervision
+        return self._driver.supervision
+
+    @property
+    def epoch(self) -> int:
+        return self._driver.clock.epoch
+
+    @property
+    def time(self) -> float:
+        """In epochs, with the fraction of the current pass over the rows."""
+        return self.epoch + self._driver.clock.share
 
     @property
     def progress(self) -> float:
@@ -93,42 +65,48 @@ class Run:
             head = nn.Linear(self.width, self.supervision.classes)
             nn.init.normal_(head.weight, std=HEAD_SPREAD)
             nn.init.zeros_(head.bias)
-        network = Network(replace(self._encoder, module=deepcopy(self._encoder.module)), head).on(self.device)
-        speed_up_small_maps(network)
-        optimizer, schedule = build_optimizer(network, self._settings), self._settings.schedule
-        learner = Learner(network, self._encoder.static, optimizer, lambda: rate_factor(schedule, self.progress))
-        self.networks.append(learner)
+        driver, number, usual_steps = self._driver, len(self._driver.networks), -(-len(self) // self.batch_size)
+        network = Network(replace(driver.encoder, module=deepcopy(driver.encoder.module)), head).on(self.device)
+
+        def next_rate() -> float:
+            factor = rate_factor(driver.settings.schedule, self.progress)
+            driver.count_step(number, usual_steps)
+            return factor
+
+        learner = Learner(network, driver.encoder.static, build_optimizer(network, driver.settings), next_rate)
+        driver.networks.append(learner)
         return learner
 
     def follower(self, leader: Learner) -> Follower:
-        self.networks.append(follower := Follower(leader))
+        self._driver.networks.append(follower := Follower(leader))
         return follower
 
     def batches(self, rows: Tensor | None = None, size: int | None = None) -> Iterator[Tensor]:
         """One shuffled pass over `rows` (all, by default). The last batch is filled up from the first."""
         rows = torch.arange(len(self), device=self.device) if rows is None else rows
-        size = self._even(size)
-        steps = -(-len(rows) // size)
+        size, clock = self._even(size), self._driver.clock
+        steps, clock.follows_batches = -(-len(rows) // size), True
         for step, batch in enumerate(self.draws(rows, steps, size)):
-            self.time = self.epoch + step / steps
+            clock.share = step / steps
             yield batch
-            self.on_batch(self._passes + (step + 1) / steps)
-        self._passes += 1
+            self._driver.on_progress(clock.passes + (step + 1) / steps)
+        clock.passes += 1
 
     def draws(self, rows: Tensor, steps: int, size: int | None = None) -> Tensor:
         """(steps, this process's share of a batch) of `rows`, shuffled and cycled. Empty rows give empty batches."""
+        self._driver.clock.steps_drawn = max(self._driver.clock.steps_drawn, steps)
         if not len(rows):
             return rows.new_empty(steps, 0)
         size = self._even(size)
-        order = torch.randperm(len(rows), generator=self._shuffler)[torch.arange(steps * size) % len(rows)]
+        order = torch.randperm(len(rows), generator=self._driver.shuffler)[torch.arange(steps * size) % len(rows)]
         shares = rows[order.to(self.device)].view(steps, processes.count(), size // processes.count())
         return shares[:, processes.rank()]
 
     def images(self, rows: Tensor, augmentation: Augmentation | None = Augmentation(), views: int = 1) -> Tensor:
         """(views * rows, 3, size, size) from 0 to 1: all the rows' first views, then their second ones."""
-        images = self._store[self._rows[rows]]
+        images = self._driver.store[self._rows[rows]]
         images = torch.cat([images] * views) if views > 1 else images
-        return replace(augmentation, flip=augmentation.flip and self._flip)(images) if augmentation else images
+        return replace(augmentation, flip=augmentation.flip and self._driver.flip)(images) if augmentation else images
 
     def for_all_rows(self, compute: Callable[[Tensor], Tensor]) -> Tensor:
         """`compute(batch of rows)` over every row in order, shared among the processes and known to all."""
@@ -149,22 +127,8 @@ class Run:
     def record(self, **values: Tensor | float) -> None:
         """The metrics file gets each name's mean over the epoch."""
         for name, value in values.items():
-            self._metrics.setdefault(name, []).append(value.detach().float() if isinstance(value, Tensor) else value)
-
-    def begin_epoch(self, epoch: int, seed: int) -> None:
-        """Random draws depend only on the seed and the epoch, so a resumed run repeats an unbroken one."""
-        self.epoch, self.time, self._passes, self._metrics = epoch, float(epoch), 0, {}
-        base = seed * 1_000_003 + epoch * 4099
-        self._shuffler.manual_seed(base)
-        torch.manual_seed(base + 1 + processes.rank())
-
-    def end_epoch(self) -> dict[str, float]:
-        # Each process has kept batch-norm statistics of its own images.
-        for predictor in self.networks:
-            processes.average(predictor.network.buffers())
-        means = {name: _mean(values).to(self.device) for name, values in self._metrics.items()}
-        processes.average(means.values())
-        return {name: round(float(mean), 6) for name, mean in means.items()}
+            recorded = self._driver.metrics.setdefault(name, [])
+            recorded.append(value.detach().float() if isinstance(value, Tensor) else value)
 
     def _even(self, size: int | None) -> int:
         return max(1, (size or self.batch_size) // processes.count()) * processes.count()
@@ -183,7 +147,3 @@ class Method(ABC):
 
     @abstractmethod
     def train_epoch(self) -> None: ...
-
-
-def _mean(values: list[Any]) -> Tensor:
-    return (torch.stack(values) if isinstance(values[0], Tensor) else torch.tensor(values)).float().mean()

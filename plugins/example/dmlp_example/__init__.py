@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dmlp_cli.plugin import EncoderSpec, MethodSpec, check_range, hookimpl, option
+from dmlp_cli.plugin import EncoderSpec, ExporterSpec, MethodSpec, check_range, hookimpl, option
 
 
 @dataclass(frozen=True)
@@ -22,3 +22,14 @@ def dmlp_methods() -> list[MethodSpec]:
 @hookimpl
 def dmlp_encoders() -> list[EncoderSpec]:
     return [EncoderSpec("colour-grid", "The mean colour of each cell of a 4 by 4 grid.", "dmlp_example.encoder:build")]
+
+
+@hookimpl
+def dmlp_pretrainers() -> list[MethodSpec]:
+    summary = "Tell how an image was turned (Gidaris et al., 2018)."
+    return [MethodSpec("rotation", summary, "dmlp_example.pretrainer:Rotation")]
+
+
+@hookimpl
+def dmlp_exporters() -> list[ExporterSpec]:
+    return [ExporterSpec("jsonl", "One JSON object a row.", "dmlp_example.exporter:write", api_version=2)]

@@ -1,0 +1,78 @@
+"""Decode many images in parallel, in order. An unreadable image keeps its place as a blank."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from dmlp_cli.data.images.decoders import UnreadableImage
+from dmlp_cli.data.images.squares import load_square
+from dmlp_cli.limits import cores
+from dmlp_cli.specs import Preprocessing
+
+SHARED_MEMORY = Path("/dev/shm")
+MOST_WORKERS = 16
+
+
+class Decoded(NamedTuple):
+    pixels: Tensor
+    """(images, size, size, 3), uint8."""
+    problems: dict[int, str]
+    """Reasons, by position in the batch."""
+
+
+def decode_batch(folder: Path, files: Sequence[str], preprocessing: Preprocessing) -> Decoded:
+    pixels = np.zeros((len(files), preprocessing.size, preprocessing.size, 3), np.uint8)
+    problems = {}
+    for position, file in enumerate(files):
+        try:
+            pixels[position] = load_square(os.path.join(folder, file), preprocessing).numpy()
+        except UnreadableImage as error:
+            problems[position] = str(error)
+    return Decoded(torch.from_numpy(pixels), problems)
+
+
+@dataclass(frozen=True)
+class _Batches(Dataset[tuple[Any, dict[int, str]]]):
+    folder: Path
+    batches: Sequence[Sequence[str]]
+    preprocessing: Preprocessing
+    shared: bool
+    """A worker hands a tensor over in shared memory, and an array through a pipe."""
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, index: int) -> tuple[Any, dict[int, str]]:
+        pixels, problems = decode_batch(self.folder, self.batches[index], self.preprocessing)
+        return pixels if self.shared else pixels.numpy(), problems
+
+
+def decode_batches(
+    folder: Path, batches: Sequence[Sequence[str]], preprocessing: Preprocessing, device: torch.device
+) -> Iterator[Decoded]:
+    workers = min(cores(), MOST_WORKERS, len(batches)) if len(batches) > 1 else 0
+    in_flight = 4 * workers * len(batches[0]) * 3 * preprocessing.size**2 if workers else 0
+    # Containers often have very little shared memory.
+    shared = not SHARED_MEMORY.is_dir() or in_flight <= shutil.disk_usage(SHARED_MEMORY).free
+    loader = DataLoader(
+        _Batches(folder, batches, preprocessing, shared),
+        batch_size=None,
+        num_workers=workers,
+        collate_fn=tuple,
+        pin_memory=device.type == "cuda",
+        generator=torch.Generator(),  # keeps the loader from drawing on the global seed
+    )
+    return (Decoded(torch.as_tensor(pixels), problems) for pixels, problems in iter(loader))
+
+
+def as_unit_floats(pixels: Tensor, device: torch.device) -> Tensor:
+    """(images, 3, size, size) from 0 to 1, laid out channels-last."""
+    return pixels.to(device, non_blocking=True).permute(0, 3, 1, 2).float().div_(255)

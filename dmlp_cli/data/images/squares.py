@@ -1,0 +1,42 @@
+"""Decode one image, as people really have them, into a square of 8-bit RGB."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from dmlp_cli.data.images.decoders import read_pixels
+from dmlp_cli.data.images.depth import to_8_bits
+from dmlp_cli.specs import Preprocessing, ValueRange
+
+# Decoding a JPEG at a reduced size stops this far above the size wanted, which keeps the result sharp.
+DRAFT_MARGIN = 1.5
+WIDEST_ASPECT = 8
+
+
+def decode(path: Path | str, shortest_side: float, value_range: ValueRange = "own") -> Image.Image:
+    """Upright RGB, reduced while decoding if the format allows, with at least `shortest_side` pixels a side."""
+    pixels = read_pixels(path, round(shortest_side))
+    return to_8_bits(pixels, value_range).convert("RGB") if isinstance(pixels, np.ndarray) else pixels
+
+
+def load_square(path: Path | str, preprocessing: Preprocessing) -> Tensor:
+    """(size, size, 3) in uint8, as timm's evaluation transform gives it: resize the shorter side, crop the centre."""
+    size = preprocessing.size
+    short = max(size, int(size / preprocessing.crop_share))
+    image = decode(path, short * DRAFT_MARGIN, preprocessing.value_range)
+    if max(image.size) > WIDEST_ASPECT * min(image.size):  # a thin strip would grow huge when resized whole
+        left, top = (max(0, side - WIDEST_ASPECT * min(image.size)) // 2 for side in image.size)
+        image = image.crop((left, top, image.width - left, image.height - top))
+    width, height = (int(short * side / min(image.size)) for side in image.size)
+    pixels = torch.from_numpy(np.array(image))
+    if (width, height) != image.size:
+        # torch's resampling follows PIL's to within one level, in a third of the time.
+        mode = "bilinear" if preprocessing.interpolation == "bilinear" else "bicubic"
+        resized = interpolate(pixels[None].permute(0, 3, 1, 2), (height, width), mode=mode, antialias=True)
+        pixels = resized[0].permute(1, 2, 0)
+    left, top = round((width - size) / 2), round((height - size) / 2)
+    return pixels[top : top + size, left : left + size]

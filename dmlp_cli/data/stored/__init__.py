@@ -1,0 +1,1 @@
+"""The files and folders that dmlp writes, and how it writes them safely."""

@@ -1,0 +1,128 @@
+"""feats.safetensors, and embeddings made by other tools."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from torch import Tensor
+
+from dmlp_cli.data.images.listing import Listing, merge_repeats
+from dmlp_cli.data.stored import formats
+from dmlp_cli.data.stored.matrix import Matrix, open_matrix
+from dmlp_cli.data.tables.ids import IdIndex
+from dmlp_cli.data.tables.table import Table
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.progress import Reporter
+from dmlp_cli.specs import EncoderRecord, ValueRange
+from dmlp_cli.tensors import all_except
+
+FULL_SCALES = ((0, 65535), (0, 255), (0, 1))
+RANGE_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    matrix: Matrix
+    listing: Listing
+    fingerprint: str
+    encoder: EncoderRecord | None = None
+    """None for embeddings made by other tools, whose rows follow their table in order."""
+    images: Path | None = None
+
+    @cached_property
+    def usable(self) -> Tensor:
+        """The numbers of the rows that have features."""
+        return all_except(len(self.listing), list(self.listing.problems)).nonzero()[:, 0]
+
+    @cached_property
+    def index(self) -> IdIndex:
+        return IdIndex(self.listing.ids, self.listing.files, self.images.name if self.images else "")
+
+
+def save_features(path: Path, features: Tensor, listing: Listing, header: formats.Header) -> None:
+    rows = vars(listing) | {"files": None if listing.files == listing.ids else listing.files}
+    formats.save_tensors(path, {"features": features, "rows": formats.pack(rows)}, formats.stamp("features") | header)
+
+
+def describe(encoder: EncoderRecord, images: Path, fingerprint: str) -> formats.Header:
+    return {"encoder": asdict(encoder), "images": str(images.resolve()), "fingerprint": fingerprint}
+
+
+def features_header(path: Path) -> formats.Header | None:
+    """None for embeddings made by other tools."""
+    header = formats.read_header(path) if path.suffix.lower() == ".safetensors" else None
+    return header and formats.check_stamp(header, "features", path)
+
+
+def open_features(
+    path: Path, table: Table | None, reporter: Reporter, labels_flag: str | None = "--labels"
+) -> FeatureSet:
+    """`table` replaces stored labels by id. Outside embeddings need one, unless `labels_flag` is None."""
+    matrix = open_matrix(path)
+    if (header := features_header(path)) is None:
+        return FeatureSet(matrix, _follow_table(matrix, table, labels_flag), matrix.fingerprint())
+    rows = formats.unpack(formats.read_tensors(path, "rows")["rows"])
+    problems = {int(row): reason for row, reason in rows["problems"].items()}
+    listing = Listing(rows["ids"], rows["labels"], rows["files"] or rows["ids"], rows["extra"], problems)
+    encoder = EncoderRecord.from_json(header["encoder"])
+    found = FeatureSet(matrix, listing, header["fingerprint"], encoder, Path(header["images"]))
+    return found if table is None else replace(found, listing=_join_table(found, table, reporter))
+
+
+def check_same_encoder(features: FeatureSet, encoder: EncoderRecord | None, width: int, other: str) -> None:
+    """Features mean nothing to a classifier fitted on another encoder's."""
+
+    def source(record: EncoderRecord | None, columns: int) -> str:
+        if record is None:
+            return f"another tool, {columns} wide"
+        return f"{record.name} at {record.preprocessing.size} px (fingerprint {record.fingerprint[:8]})"
+
+    made_by = features.encoder.fingerprint if features.encoder else features.matrix.shape[1]
+    if made_by != (encoder.fingerprint if encoder else width):
+        raise DmlpError(
+            f"{features.matrix.name} came from {source(features.encoder, features.matrix.shape[1])}, and {other} "
+            f"from {source(encoder, width)}. Run dmlp features with the same --encoder and --image-size for both."
+        )
+    if features.encoder and encoder:
+        ours, theirs = features.encoder.preprocessing.value_range, encoder.preprocessing.value_range
+        if isinstance(ours, tuple) and not _like_ranges(ours, theirs):
+            low, high = theirs if isinstance(theirs, tuple) else FULL_SCALES[0]
+            raise DmlpError(
+                f"{features.matrix.name} came from pixel values of {ours[0]:g} to {ours[1]:g}, and {other} from "
+                f"another range. Run dmlp features again with --value-range {low:g} {high:g}."
+            )
+
+
+def _like_ranges(ours: tuple[float, float], theirs: ValueRange) -> bool:
+    if isinstance(theirs, str):
+        return theirs == "own" or ours in FULL_SCALES
+    return math.dist(ours, theirs) <= RANGE_TOLERANCE * (ours[1] - ours[0])
+
+
+def _follow_table(matrix: Matrix, table: Table | None, labels_flag: str | None) -> Listing:
+    rows = matrix.shape[0]
+    if table is None:
+        if labels_flag:
+            raise DmlpError(
+                f"{matrix.name} holds no ids or labels. Pass a table of its rows, in order, with {labels_flag}."
+            )
+        return Listing([str(row) for row in range(rows)], [""] * rows)
+    if len(table.ids) != rows:
+        raise DmlpError(
+            f"{matrix.name} has {rows:,} rows and {table.path} has {len(table.ids):,}. "
+            "The table needs one row for each embedding, in the same order."
+        )
+    return Listing(table.ids, table.labels, None, table.extra)
+
+
+def _join_table(features: FeatureSet, table: Table, reporter: Reporter) -> Listing:
+    remedy = "Remove the row, or run dmlp features again with this table."
+    located = features.index.require(table, features.matrix.name, remedy)
+    merged = merge_repeats(table, list(located.values()), reporter)
+    entries = [merged.get(row) for row in range(len(features.listing))]
+    if absent := entries.count(None):
+        reporter.warn(f"{absent:,} rows of {features.matrix.name} are not in {table.path} and count as unlabelled.")
+    extra = {name: [column[entry[0]] if entry else "" for entry in entries] for name, column in table.extra.items()}
+    labels = [entry[1] if entry else "" for entry in entries]
+    return replace(features.listing, labels=labels, extra=features.listing.extra | extra)

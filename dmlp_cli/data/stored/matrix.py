@@ -1,0 +1,126 @@
+"""Feature matrices on disk, read a few rows at a time."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dmlp_cli.data.stored.formats import explaining_damage, fingerprint, read_header
+from dmlp_cli.errors import DmlpError, some_of
+
+MOST_COLUMNS = 16_384
+# NumPy has no bfloat16, so those bytes travel as integers.
+SAFETENSORS_DTYPES = {"F16": "<f2", "BF16": "<i2", "F32": "<f4", "F64": "<f8", "I8": "i1", "U8": "u1", "I32": "<i4"}
+Array = np.ndarray[Any, Any]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Indexing gives a tensor of finite numbers, or an error that names the row."""
+
+    name: str
+    open: Callable[[], Array]
+    """Mapping the file afresh for each read keeps its pages out of this process's memory."""
+    stored_shape: tuple[int, ...]
+    is_bfloat16: bool = False
+    kept: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.stored_shape) != 2 or 0 in self.stored_shape:
+            raise DmlpError(
+                f"{self.name} has shape {self.stored_shape}. Features need a row of numbers for each image."
+            )
+        if self.stored_shape[1] > MOST_COLUMNS:
+            raise DmlpError(
+                f"{self.name} has {self.stored_shape[1]:,} columns, and the limit is {MOST_COLUMNS:,}. "
+                "Pool the features, or transpose them if each column is an image."
+            )
+
+    @classmethod
+    def of_array(cls, array: Array | Tensor, name: str) -> "Matrix":
+        if isinstance(array, Tensor):
+            is_bfloat16 = array.dtype == torch.bfloat16
+            values = (array.view(torch.int16) if is_bfloat16 else array).numpy(force=True)
+            return cls(name, lambda: values, values.shape, is_bfloat16)
+        if array.dtype.kind not in "fiub":
+            raise DmlpError(f"{name} holds values of type {array.dtype}. Features must be real numbers.")
+        return cls(name, lambda: array, array.shape)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.stored_shape if self.kept is None else (len(self.kept), self.stored_shape[1])
+
+    def keeping(self, rows: Tensor) -> "Matrix":
+        return replace(self, kept=rows)
+
+    def __getitem__(self, rows: slice | Tensor, /) -> Tensor:
+        numbers = torch.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows
+        numbers = numbers if self.kept is None else self.kept[numbers]
+        array = np.asarray(self.open())[numbers.numpy()]
+        values = torch.from_numpy(np.ascontiguousarray(array, array.dtype.newbyteorder("=")))
+        values = values.view(torch.bfloat16) if self.is_bfloat16 else values
+        values = values if values.is_floating_point() else values.float()
+        if len(values) and not torch.stack(values.aminmax()).isfinite().all():
+            row = int(numbers[~values.isfinite().all(1)].min())
+            raise DmlpError(
+                f"{self.name} has NaN or infinite values in row {row:,}, counting from 0. "
+                "Compute that row's features again, or remove it and its label."
+            )
+        return values
+
+    def fingerprint(self) -> str:
+        """Of the shape and some spread-out rows: hashing gigabytes would take longer than purifying them."""
+        return fingerprint(self.shape, self[:: max(1, self.shape[0] // 256)])
+
+
+def open_matrix(path: Path) -> Matrix:
+    suffix = path.suffix.lower()
+    with explaining_damage(path):
+        if suffix == ".npy":
+            return replace(Matrix.of_array(np.load(path, "r"), str(path)), open=lambda: np.load(path, "r"))
+        if suffix in (".parquet", ".pq"):
+            return Matrix.of_array(_read_list_column(path), str(path))
+        if suffix in (".pt", ".pth", ".pkl", ".pickle", ".npz", ".csv", ".h5"):
+            raise DmlpError(
+                f"{path}: dmlp reads features from .safetensors, .npy or .parquet. Save it with numpy.save."
+            )
+        return _map_safetensors(path)
+
+
+def _map_safetensors(path: Path) -> Matrix:
+    read_header(path)  # has the library check the layout
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        tensors = {name: entry for name, entry in json.loads(file.read(length)).items() if name != "__metadata__"}
+    names = [name for name, entry in tensors.items() if len(entry["shape"]) == 2]
+    if "features" not in names and len(names) != 1:
+        raise DmlpError(f"{path} must hold one 2-D tensor, or one named 'features'. It has {some_of(list(tensors))}.")
+    entry = tensors["features" if "features" in names else names[0]]
+    if entry["dtype"] not in SAFETENSORS_DTYPES:
+        raise DmlpError(f"{path} holds {entry['dtype']} values. Save the features as float16, bfloat16 or float32.")
+    dtype, shape = SAFETENSORS_DTYPES[entry["dtype"]], tuple(entry["shape"])
+    offset = 8 + length + entry["data_offsets"][0]
+    return Matrix(str(path), lambda: np.memmap(path, dtype, "r", offset, shape), shape, entry["dtype"] == "BF16")
+
+
+def _read_list_column(path: Path) -> Array:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    schema = pq.read_schema(path)
+    lists = [field for field in schema if pa.types.is_nested(field.type) and hasattr(field.type, "value_type")]
+    names = [field.name for field in lists if pa.types.is_floating(field.type.value_type)]
+    if len(names) != 1:
+        raise DmlpError(f"{path} must have one column that holds lists of floats. It has {some_of(names) or 'none'}.")
+    column = pq.read_table(path, columns=names)[0]
+    widths = pc.list_value_length(column).fill_null(0).to_numpy()
+    if len(odd := np.flatnonzero(widths != widths.max(initial=0))):
+        raise DmlpError(f"{path}, row {odd[0] + 1}, has {widths[odd[0]]} numbers where others have {widths.max()}.")
+    values: Array = pc.list_flatten(column).to_numpy()
+    return values.reshape(len(widths), -1)

@@ -1,0 +1,134 @@
+"""The purified/ folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dmlp_cli.data.images.listing import Listing
+from dmlp_cli.data.stored import formats
+from dmlp_cli.data.stored.writing import Writer, write_json
+from dmlp_cli.data.tables.delimited import write_csv
+from dmlp_cli.data.tables.headers import unused_name
+from dmlp_cli.data.tables.table import as_table, read_grid
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.settings import TableOptions
+from dmlp_cli.specs import EncoderRecord
+
+LABELS, SUMMARY, REPORT = "labels.csv", "summary.json", "report.html"
+SOFT_LABELS, CLASSIFIER = "soft_labels.safetensors", "classifier.safetensors"
+FILES = (LABELS, SUMMARY, REPORT, SOFT_LABELS, CLASSIFIER)
+COLUMNS = ("id", "label", "given_label", "confidence", "label_quality", "is_label_issue", "action")
+DECIMALS = 10_000
+
+
+@dataclass(frozen=True)
+class Purified:
+    """The columns of labels.csv, and summary.json. Probabilities are NaN where there is none."""
+
+    ids: list[str]
+    labels: list[str]
+    given_labels: list[str]
+    confidence: Tensor
+    label_quality: Tensor
+    is_label_issue: Tensor
+    actions: list[str]
+    extra: dict[str, list[str]]
+    files: list[str] | None
+    """Each row's image, relative to the image folder. None for embeddings made by other tools."""
+    summary: dict[str, Any]
+
+    @property
+    def encoder(self) -> EncoderRecord | None:
+        record = self.summary["inputs"]["encoder"]
+        return EncoderRecord.from_json(record) if record else None
+
+    @property
+    def images(self) -> Path | None:
+        return Path(folder) if (folder := self.summary["inputs"]["images"]) else None
+
+    @property
+    def listing(self) -> Listing:
+        return Listing(self.ids, self.labels, self.files)
+
+    def columns(self) -> dict[str, list[str]]:
+        flags = list(map(("false", "true").__getitem__, self.is_label_issue.tolist()))
+        own = (self.ids, self.labels, self.given_labels, as_decimals(self.confidence), as_decimals(self.label_quality))
+        columns = dict(zip(COLUMNS, (*own, flags, self.actions), strict=True))
+        for name, column in self.extra.items():
+            columns[unused_name(name, columns)] = column
+        return columns
+
+
+def as_decimals(probabilities: Tensor) -> list[str]:
+    """Four decimals, and a blank for NaN. Looking the text up is far quicker than formatting each number."""
+    steps, places = (probabilities * DECIMALS).round().nan_to_num(-1).long().unique(return_inverse=True)
+    texts = [f"{step / DECIMALS:.4f}" if step >= 0 else "" for step in steps.tolist()]
+    return list(map(texts.__getitem__, places.tolist()))
+
+
+def writers(purified: Purified, soft_labels: dict[str, Tensor], classifier: dict[str, Tensor]) -> dict[str, Writer]:
+    header = formats.stamp("purified") | {"classes": purified.summary["classes"]}
+    # Only where they differ from the ids, which is where a table spelled the paths loosely.
+    files = {name: file for name, file in zip(purified.ids, purified.files or (), strict=False) if name != file}
+    rows = {"files": formats.pack(files), "ids": formats.pack(purified.ids)}
+    return {
+        LABELS: lambda path: write_csv(path, purified.columns()),
+        SUMMARY: lambda path: write_json(path, purified.summary),
+        SOFT_LABELS: lambda path: formats.save_tensors(path, soft_labels | rows, header),
+        CLASSIFIER: lambda path: formats.save_tensors(path, classifier, header),
+    }
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    if not (folder / SUMMARY).is_file():
+        raise DmlpError(
+            f"{folder} holds no purified labels. Run dmlp purify first, or name its folder with --purified."
+        )
+    return formats.check_stamp(formats.read_json(folder / SUMMARY), "purified", folder / SUMMARY)
+
+
+def read_soft_labels(folder: Path, purified: Purified) -> tuple[Tensor, Tensor]:
+    """The likeliest classes and their probabilities, for the rows of labels.csv as it is now. -1 where unknown."""
+    tensors = formats.read_tensors(folder / SOFT_LABELS)
+    classes, probabilities = tensors["classes"].long(), tensors["probabilities"]
+    if formats.fingerprint(purified.ids) == purified.summary["inputs"]["ids"]:
+        return classes, probabilities
+    # Someone has sorted or deleted rows. Version 1 stored no ids to find them by.
+    row_of = {name: row for row, name in enumerate(formats.unpack(tensors["ids"]))} if "ids" in tensors else {}
+    rows = torch.tensor([row_of.get(name, -1) for name in purified.ids])
+    return classes[rows].masked_fill(rows[:, None] < 0, -1), probabilities[rows]
+
+
+def read_purified(folder: Path, encoding: str | None = None) -> Purified:
+    """labels.csv is read as it is now, so a person's edits to it count."""
+    summary, path = read_summary(folder), folder / LABELS
+    grid = read_grid(path, TableOptions(encoding=encoding))
+    if missing := [name for name in COLUMNS if name not in grid.header]:
+        raise DmlpError(f"{path} has lost its column {missing[0]!r}. Restore it, or run dmlp purify again.")
+    table = as_table(grid, path, grid.header.index("id"), grid.header.index("label"))
+    extra = dict(table.extra)
+    given, confidence, quality, flags, actions = (extra.pop(name) for name in COLUMNS[2:])
+
+    def numbers(cells: list[str]) -> Tensor:
+        values = {}
+        for cell in set(cells):
+            try:
+                values[cell] = float(cell.replace(",", ".") or "nan")
+            except ValueError as error:
+                raise DmlpError(f"{table.where(cells.index(cell))}: {cell!r} is not a number.") from error
+        return torch.tensor(list(map(values.__getitem__, cells)))
+
+    if unknown := set(actions) - set(summary["actions"]):
+        row = min(map(actions.index, unknown))
+        raise DmlpError(
+            f"{table.where(row)}: the action {actions[row]!r} is not one of {', '.join(summary['actions'])}."
+        )
+    renamed = formats.unpack(formats.read_tensors(folder / SOFT_LABELS, "files")["files"])
+    files = [renamed.get(name, name) for name in table.ids] if summary["inputs"]["images"] else None
+    flagged = torch.tensor([flag.lower() in ("true", "1") for flag in flags])
+    return Purified(
+        table.ids, table.labels, given, numbers(confidence), numbers(quality), flagged, actions, extra, files, summary
+    )

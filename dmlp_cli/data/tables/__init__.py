@@ -1,0 +1,1 @@
+"""Label tables in every form, as cells of text."""

@@ -1,0 +1,86 @@
+"""CSV and its relatives, as spreadsheets save them and safe for spreadsheets to open."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+from dmlp_cli.data.suffixes import IMAGE_SUFFIXES
+from dmlp_cli.data.tables.grid import ROWS_ABOVE_HEADER, Grid, RateHeader, Row, from_rows
+from dmlp_cli.errors import DmlpError
+
+DELIMITERS = ",;\t|"
+LONGEST_LINE_SNIFFED = 100_000
+# A line of a list: a path, which may hold spaces, then its label, which may hold anything.
+LISTED = re.compile(rf"([^,;\t|\"]+?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})) +([^,;\t| ].*)", re.IGNORECASE)
+FORMULA = re.compile(r"'*(?![+-]\d+\.?\d*(?:[eE][+-]?\d+)?\Z)[=+\-@\t\r]")
+FORMULA_STARTS = frozenset("'=+-@\t\r")
+
+
+def parse(text: str, path: Path, rate: RateHeader) -> Grid:
+    """The delimiter is the one that gives the best header or, without one, that splits the most lines."""
+    lines = io.StringIO(text, newline="")
+    top = list(islice(lines, ROWS_ABOVE_HEADER))
+    splits = {
+        delimiter: [
+            next(csv.reader([line[:LONGEST_LINE_SNIFFED]], delimiter=delimiter, skipinitialspace=True), [])
+            for line in top
+        ]
+        for delimiter in DELIMITERS
+    }
+    ratings = {delimiter: list(map(rate, rows)) or [0] for delimiter, rows in splits.items()}
+    lines_split = {delimiter: sum(len(row) > 1 for row in rows) for delimiter, rows in splits.items()}
+    delimiter = max(DELIMITERS, key=lambda each: (max(ratings[each]), lines_split[each]))
+    rating, listed = max(ratings[delimiter]), sum(bool(LISTED.fullmatch(line.strip())) for line in top)
+    skipped = ratings[delimiter].index(rating)
+    lines.seek(sum(map(len, top[:skipped])))
+    is_list = not rating and listed >= lines_split[delimiter]
+    grid = from_rows(_list_rows(lines) if is_list else _rows(lines, delimiter, skipped, path), path, rate)
+    return Grid(_unescape(grid.header), list(map(_unescape, grid.columns)), grid.row_numbers)
+
+
+def _rows(lines: Iterable[str], delimiter: str, skipped: int, path: Path) -> Iterator[Row]:
+    reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), skipped
+    try:
+        for row in reader:
+            yield (number := skipped + reader.line_num), row
+    except csv.Error as error:
+        raise DmlpError(f"{path}, from row {number + 1}: {error}. Check for a stray quotation mark.") from error
+
+
+def _list_rows(lines: Iterable[str]) -> Iterator[Row]:
+    """`path label`, as ImageNet and Clothing1M have it."""
+    for number, line in enumerate(map(str.strip, lines), 1):
+        found = LISTED.fullmatch(line)
+        yield number, list(found.groups()) if found else line.split(maxsplit=1)
+
+
+def write_csv(path: Path, columns: Mapping[str, Sequence[str]]) -> None:
+    text = io.StringIO()
+    table = csv.writer(text, lineterminator="\r\n")
+    table.writerow(_escape(list(columns)))
+    table.writerows(zip(*map(_escape, columns.values()), strict=True))
+    content = text.getvalue()
+    # Excel reads UTF-8 only after a byte-order mark, which plain ASCII is better without.
+    path.write_bytes(content.encode("ascii" if content.isascii() else "utf-8-sig", errors="backslashreplace"))
+
+
+def _escape(cells: Sequence[str]) -> Sequence[str]:
+    """A leading apostrophe stops a spreadsheet from running a cell. Plain numbers need none."""
+    if not _any_starts_with(cells, FORMULA_STARTS):
+        return cells
+    return [f"'{cell}" if cell[:1] in FORMULA_STARTS and FORMULA.match(cell) else cell for cell in cells]
+
+
+def _unescape(cells: list[str]) -> list[str]:
+    if not _any_starts_with(cells, "'"):
+        return cells
+    return [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells]
+
+
+def _any_starts_with(cells: Sequence[str], starts: Iterable[str]) -> bool:
+    """One search of a whole column is far quicker than a look at each cell."""
+    joined = "\0" + "\0".join(cells)
+    return any(start in joined and f"\0{start}" in joined for start in starts)

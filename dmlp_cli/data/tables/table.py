@@ -1,0 +1,103 @@
+"""Label tables: find the id and label columns, whatever the file format."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from dmlp_cli.data.tables import delimited, headers, label_studio_export, records
+from dmlp_cli.data.tables.grid import Grid
+from dmlp_cli.data.tables.one_hot import merge_class_columns
+from dmlp_cli.data.tables.text import read_text
+from dmlp_cli.data.tables.workbook import read_workbook
+from dmlp_cli.errors import DmlpError, some_of
+from dmlp_cli.progress import Reporter
+from dmlp_cli.settings import TableOptions
+
+LIST_CELL = re.compile(r"""[\[({]\s*(?:(["']).*\1\s*[, ]\s*["'].*|\d+(?:\s*[, ]\s*\d+)+\s*)[\])}]""")
+SEPARATORS = re.compile(r"\s*[|;,\n]\s*|(?<=\d) +(?=\d)")
+OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every cell is text. A blank label means that the row has none."""
+
+    path: Path
+    ids: list[str]
+    labels: list[str]
+    row_numbers: list[int]
+    extra: dict[str, list[str]]
+    headers: tuple[str, str]
+
+    def where(self, index: int) -> str:
+        return f"{self.path}, row {self.row_numbers[index]}"
+
+
+def read_table(path: Path, options: TableOptions = TableOptions(), reporter: Reporter = Reporter()) -> Table:
+    return read_tables([path], options, reporter)[0]
+
+
+def read_tables(paths: Sequence[Path], options: TableOptions, reporter: Reporter = Reporter()) -> list[Table]:
+    """A column named in `options` is used in each table that has it, and must be in at least one."""
+    tables = [_read(path, options, reporter) for path in paths]
+    for position, wanted in enumerate((options.id_column, options.label_column)):
+        if wanted and tables and headers.plain(wanted) not in [headers.plain(t.headers[position]) for t in tables]:
+            names = [*tables[0].headers, *tables[0].extra]
+            raise DmlpError(f"{tables[0].path} has no column {wanted!r}. Its columns are {some_of(names, 20)}.")
+    return tables
+
+
+def read_grid(path: Path, options: TableOptions) -> Grid:
+    suffix, rate = path.suffix.lower(), partial(headers.rate, options=options)
+    if not path.is_file():
+        raise DmlpError(f"There is no table {path}. Check the path.")
+    if suffix in OTHER_WORKBOOKS:
+        raise DmlpError(f"dmlp does not read {suffix} workbooks. Save {path} as .xlsx or CSV and pass that file.")
+    if suffix in (".xlsx", ".xlsm"):
+        return read_workbook(path, rate)
+    if suffix in (".parquet", ".pq"):
+        return records.read_parquet(path)
+    text = read_text(path, options.encoding)
+    is_json = suffix in (".json", ".jsonl", ".ndjson")
+    return records.parse_json(text, path) if is_json else delimited.parse(text, path, rate)
+
+
+def as_table(grid: Grid, path: Path, id_at: int, label_at: int) -> Table:
+    header, columns, numbers = grid
+    if not numbers:
+        raise DmlpError(f"{path} has a header and no rows.")
+    extra: dict[str, list[str]] = {}
+    for at, (name, column) in enumerate(zip(header, columns, strict=True)):
+        if at not in (id_at, label_at) and (name or any(column)):
+            extra[headers.unused_name(name or f"column_{at + 1}", extra)] = column
+    table = Table(path, columns[id_at], columns[label_at], numbers, extra, (header[id_at], header[label_at]))
+    if "" in table.ids:
+        raise DmlpError(f"{table.where(table.ids.index(''))}, has no id. Fill it in or delete the row.")
+    _refuse_multiple_labels(table)
+    return table
+
+
+def _read(path: Path, options: TableOptions, reporter: Reporter) -> Table:
+    grid = read_grid(path, options)
+    if label_studio_export.is_export(grid):
+        grid = label_studio_export.verdicts(grid, path, options, reporter)
+    else:
+        grid = merge_class_columns(grid, path, options)
+    id_at, label_at = (headers.choose(grid.header, role, options, path) for role in ("id", "label"))
+    if id_at == label_at:
+        raise DmlpError(f"{path}: {grid.header[id_at]!r} cannot be both the id and the label. Check --label-column.")
+    return as_table(grid, path, id_at, label_at)
+
+
+def _refuse_multiple_labels(table: Table) -> None:
+    """A cell holds several labels if it is a list, or if it splits into names that also stand alone."""
+    names = dict.fromkeys(table.labels)
+    for name in names:
+        parts = SEPARATORS.split(name)
+        if LIST_CELL.fullmatch(name) or (len(parts) > 1 and all(part and part in names for part in parts)):
+            raise DmlpError(
+                f"{table.where(table.labels.index(name))}, has several labels: {name!r}. "
+                "dmlp takes one label for each image. Keep one, or leave the cell blank."
+            )

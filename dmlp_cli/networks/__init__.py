@@ -1,0 +1,1 @@
+"""Encoders, model folders and inference."""

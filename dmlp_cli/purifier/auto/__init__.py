@@ -1,0 +1,1 @@
+"""The default purifier. `loop.py` is the algorithm, and each of its steps has a file."""

@@ -1,0 +1,85 @@
+"""Sparse soft labels: each row's few likeliest classes, in each chain."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dmlp_cli.purifier.auto.tuning import VOTE_FLOOR
+from dmlp_cli.purifier.problem import UNLABELLED
+
+# Multiples of this add up exactly in float32, in whatever order a GPU takes them.
+VOTE_UNIT = 2.0**-12
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    classes: Tensor
+    """(chains, k, rows), most likely first."""
+    mass: Tensor
+    """(chains, k, rows). A row's mass sums to 1, or to 0 while it has no label."""
+    class_count: int
+
+    @classmethod
+    def of_labels(cls, labels: Tensor, chains: int, class_count: int) -> "Beliefs":
+        labelled = (labels != UNLABELLED).float()
+        return cls(labels.clamp(min=0).repeat(chains, 1, 1), labelled.repeat(chains, 1, 1), class_count)
+
+    def pin(self, chain: Tensor, rows: Tensor, labels: Tensor) -> None:
+        self.mass[chain, :, rows] = 0
+        self.mass[chain, 0, rows] = 1
+        self.classes[chain, 0, rows] = labels
+
+    def dense(self, rows: slice | Tensor) -> Tensor:
+        """(chains, classes, rows)."""
+        mass = self.mass[..., rows]
+        zeros = mass.new_zeros(len(mass), self.class_count, mass.shape[2])
+        return zeros.scatter_add_(1, self.classes[..., rows], mass)
+
+    def totals(self) -> Tensor:
+        """(chains, classes): the mass in each class."""
+        return _add_up(self.classes, self.mass, self.class_count)
+
+    def counts_by_given(self, given: Tensor) -> Tensor:
+        """(chains, given + 1, classes): the mass in each class for each given label, unlabelled rows last."""
+        size = self.class_count
+        return _add_up(given % (size + 1) * size + self.classes, self.mass, (size + 1) * size).unflatten(1, (-1, size))
+
+    def balanced(self, totals: Tensor, steps: int = 3) -> tuple["Beliefs", Tensor]:
+        """Beliefs rescaled toward (chains, classes) totals by Sinkhorn steps, and the logit offsets that do it."""
+        beliefs, offsets = self, torch.zeros_like(totals)
+        for _ in range(steps):
+            factor = (totals + 1) / (beliefs.totals() + 1)
+            mass = factor.gather(1, self.classes.flatten(1)).view_as(self.mass).mul_(beliefs.mass)
+            beliefs = Beliefs(self.classes, mass.div_(mass.sum(1, keepdim=True)), self.class_count)
+            offsets += factor.log()
+        return beliefs, offsets
+
+
+class Ballots:
+    """Each row's two likeliest classes, laid out for its neighbours to look up."""
+
+    def __init__(self, beliefs: Beliefs) -> None:
+        self.chains, self.class_count = len(beliefs.mass), beliefs.class_count
+        first_cell = torch.arange(self.chains, device=beliefs.mass.device)[:, None, None] * self.class_count
+        self.cells = (beliefs.classes[:, :2] + first_cell).flatten(0, 1).T.contiguous()
+        self.mass = (beliefs.mass[:, :2] / VOTE_UNIT).round_().mul_(VOTE_UNIT).flatten(0, 1).T.contiguous()
+
+    def evidence(self, neighbours: Tensor) -> Tensor:
+        """(rows, chains, classes): the log of the votes from (rows, count) neighbours, up to a constant."""
+        rows, count = neighbours.shape
+        cells, mass = (table.index_select(0, neighbours.flatten()).view(rows, -1) for table in (self.cells, self.mass))
+        votes = mass.new_zeros(rows, self.chains * self.class_count).scatter_add_(1, cells, mass)
+        # Most cells get no vote, so take the logarithm of only those that did.
+        logs = votes.gather(1, cells).div_(VOTE_FLOOR * count).log1p_()
+        return votes.scatter_(1, cells, logs).view(rows, self.chains, -1)
+
+
+def _add_up(bins: Tensor, mass: Tensor, size: int) -> Tensor:
+    """A weighted histogram for each chain, the same on every run."""
+    bins, mass, totals = bins.flatten(1), mass.flatten(1), mass.new_zeros(len(mass), size)
+    if mass.device.type == "cpu":
+        return totals.scatter_add_(1, bins, mass)
+    # A GPU adds in any order, and only integer sums do not depend on it.
+    unit = 1 << 30
+    return totals.long().scatter_add_(1, bins, (mass * unit).long()) / unit

@@ -1,0 +1,101 @@
+"""Join features, given labels and trusted labels into a problem for the purifier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from dmlp_cli.data import new_classes, spellings
+from dmlp_cli.data.classes import Classes, check_repeated
+from dmlp_cli.data.matching import check_shared_classes, warn_of_spellings
+from dmlp_cli.data.stored.feature_file import FeatureSet, check_same_encoder, open_features
+from dmlp_cli.data.tables.table import read_tables
+from dmlp_cli.data.verdicts import Verdict, collect_verdicts, open_outside
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.progress import Reporter
+from dmlp_cli.purifier.alignment import at_chance
+from dmlp_cli.purifier.problem import OUTSIDE, Problem, Trusted
+from dmlp_cli.settings import TableOptions
+
+FEWEST_TO_SHOW_A_RENAMING = 3
+
+
+@dataclass(frozen=True)
+class Job:
+    """`problem` holds only the rows in `data.usable`."""
+
+    data: FeatureSet
+    classes: Classes
+    problem: Problem
+    confirmed: Sequence[str]
+    """The new classes that the user vouches for."""
+
+
+def load_job(
+    features: Path,
+    labels: Path | None,
+    val: Sequence[Path],
+    val_features: Path | None,
+    options: TableOptions,
+    check_order: bool,
+    confirmed: Sequence[str],
+    reporter: Reporter,
+) -> Job:
+    if not features.exists():
+        raise DmlpError(f"There is no file {features}. Run dmlp features first, or name the file with --features.")
+    tables = read_tables([*val, *([labels] if labels else [])], options, reporter)
+    data = open_features(features, tables.pop() if labels else None, reporter)
+    outside, outside_verdicts = open_outside(val_features, tables, reporter) if val_features else (None, {})
+    if outside:
+        check_same_encoder(outside, data.encoder, data.matrix.shape[1], str(features))
+    job = build_job(data, collect_verdicts(tables, data), confirmed, reporter, outside, outside_verdicts)
+    if val and not len(job.problem.trusted):
+        reporter.warn(f"No label is filled in in {', '.join(map(str, val))}, so no row is trusted.")
+    if check_order and data.encoder is None and at_chance(job.problem.features, job.problem.given, len(job.classes)):
+        raise DmlpError(
+            f"The labels in {labels} are at chance on {features}, as they would be if the table had been re-sorted. "
+            "Its rows must be in the order of the embeddings. If they are, pass --no-check-order."
+        )
+    return job
+
+
+def build_job(
+    data: FeatureSet,
+    verdicts: dict[int, Verdict],
+    confirmed: Sequence[str],
+    reporter: Reporter,
+    outside: FeatureSet | None = None,
+    outside_verdicts: dict[int, Verdict] | None = None,
+) -> Job:
+    listing, usable = data.listing, data.usable
+    verdicts = {row: verdicts[row] for row in sorted(verdicts) if row not in listing.problems}
+    from_outside = {
+        row: verdict
+        for row, verdict in (outside_verdicts or {}).items()
+        if outside and row not in outside.listing.problems
+    }
+    given = [listing.labels[row] for row in usable.tolist()] if listing.problems else listing.labels
+    truth = [verdict.label for verdict in (*verdicts.values(), *from_outside.values())]
+    check_repeated(given, f"the labels of {data.matrix.name}")
+    classes = Classes(given, truth, differ=spellings.by_features(data))
+    given_codes, truth_codes = classes.codes(given), classes.codes(truth)
+    check_shared_classes(classes, given, truth, "The trusted labels")
+    if len(classes) < 2:
+        found = f"only one class, {classes.names[0]!r}" if classes.names else "no labels"
+        raise DmlpError(f"{data.matrix.name} has {found}, and purifying takes at least two classes. Check --labels.")
+    if len(usable) < 2:
+        raise DmlpError(f"{data.matrix.name} has only one usable row, which is too few to purify.")
+    warn_of_spellings(classes, reporter)
+
+    matrix = data.matrix.keeping(usable) if listing.problems else data.matrix
+    rows = torch.searchsorted(usable, torch.tensor(list(verdicts), dtype=torch.long))
+    trusted_features = matrix[rows]
+    if outside and from_outside:
+        trusted_features = torch.cat([trusted_features, outside.matrix[torch.tensor(list(from_outside))]])
+        rows = torch.cat([rows, torch.full((len(from_outside),), OUTSIDE)])
+    fair = torch.tensor([verdict.fair for verdict in verdicts.values()] + [False] * len(from_outside), dtype=torch.bool)
+    problem = Problem(matrix, given_codes, len(classes), Trusted(trusted_features, truth_codes, rows, fair))
+    new_classes.check_moves(classes, problem.trusted_given, truth_codes, confirmed, FEWEST_TO_SHOW_A_RENAMING)
+    new_classes.warn_of_new(classes, confirmed, "Some trusted labels", reporter)
+    return Job(data, classes, problem, confirmed)

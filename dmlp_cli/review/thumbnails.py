@@ -1,0 +1,43 @@
+"""Small JPEGs to embed in a page."""
+
+import base64
+import io
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from dmlp_cli.data.images.decoders import UnreadableImage
+from dmlp_cli.data.images.squares import decode
+from dmlp_cli.data.images.survey import value_range
+from dmlp_cli.limits import cores
+from dmlp_cli.specs import ValueRange
+
+LARGEST_SIDE, SMALLEST_SIDE = 160, 32
+MOST_BYTES = 14_000_000
+# What a pixel of a busy photo takes at this quality, once it is text.
+QUALITY, BYTES_PER_PIXEL = 70, 0.4
+QUALITY_OF_SMALL = 92
+
+
+def thumbnails(folder: Path, files: Sequence[str]) -> list[str]:
+    """A data URL for each file, smaller when they are many. Blank if it is unreadable or the page is full."""
+    side = max(SMALLEST_SIDE, min(LARGEST_SIDE, int((MOST_BYTES / BYTES_PER_PIXEL / max(1, len(files))) ** 0.5)))
+    levels = value_range(folder, files)
+    with ThreadPoolExecutor(cores()) as pool:
+        urls = list(pool.map(lambda file: _thumbnail(folder / file, side, levels), files))
+    size = 0
+    return [url if (size := size + len(url)) <= MOST_BYTES else "" for url in urls]
+
+
+def _thumbnail(path: Path, side: int, levels: ValueRange) -> str:
+    try:
+        image = decode(path, side, levels)
+    except UnreadableImage:
+        return ""
+    image.thumbnail((side, side))
+    image.info.clear()  # comments in the original must not travel with the page
+    encoded = io.BytesIO()
+    # The page enlarges a small image, and its artefacts with it.
+    quality = QUALITY_OF_SMALL if 2 * max(image.size) <= side else QUALITY
+    image.save(encoded, "JPEG", quality=quality, optimize=True)
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()

@@ -1,0 +1,35 @@
+"""Small tensor helpers that every layer uses."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+CHUNK_CELLS = {"cpu": 1 << 20, "cuda": 1 << 26}
+
+
+def all_except(rows: int, left_out: Tensor | list[int]) -> Tensor:
+    """A mask over the rows."""
+    mask = torch.ones(rows, dtype=torch.bool)
+    mask[left_out] = False
+    return mask
+
+
+def chunks(rows: int, cells_per_row: int, device: torch.device) -> Iterator[slice]:
+    """Slices small enough to stay in a CPU's cache, or large enough to keep a GPU busy."""
+    size = max(256, CHUNK_CELLS.get(device.type, CHUNK_CELLS["cpu"]) // cells_per_row)
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def rank_within_class(scores: Tensor, classes: Tensor) -> Tensor:
+    """For each row, the share of its class that scores no higher."""
+    order = scores.argsort(stable=True)
+    order = order[classes[order].argsort(stable=True)]
+    sizes = torch.bincount(classes)
+    return (order.argsort() + 1 - (sizes.cumsum(0) - sizes)[classes]) / sizes[classes]
+
+
+def linear_layer(weight: Tensor, bias: Tensor) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], len(weight), device="meta")
+    layer.load_state_dict({"weight": weight.float(), "bias": bias.float()}, assign=True)
+    return layer

@@ -1,0 +1,73 @@
+"""The host's side of a run: what it trains on, where it has got to, and the start and end of each epoch."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dmlp_cli import processes
+from dmlp_cli.settings import Optimisation
+from dmlp_cli.specs import Encoder
+from dmlp_cli.training.image_store import ImageStore
+from dmlp_cli.training.learner import Predictor
+from dmlp_cli.training.supervision import Supervision
+
+
+@dataclass
+class Clock:
+    """The place in the current epoch. `Run.batches` sets it; a method that never calls that is timed by its steps."""
+
+    epoch: int = 0
+    share: float = 0.0
+    """Of the current pass over the rows."""
+    passes: int = 0
+    follows_batches: bool = False
+    steps_drawn: int = 0
+    steps_taken: Counter[int] = field(default_factory=Counter)
+    """By each learner."""
+
+
+@dataclass
+class Driver:
+    encoder: Encoder
+    store: ImageStore
+    rows: Tensor
+    """The store's rows that take part."""
+    settings: Optimisation
+    supervision: Supervision | None = None
+    flip: bool = True
+    networks: list[Predictor] = field(default_factory=list)
+    clock: Clock = field(default_factory=Clock)
+    shuffler: torch.Generator = field(default_factory=torch.Generator)
+    metrics: dict[str, list[Tensor | float]] = field(default_factory=dict)
+    on_progress: Callable[[float], None] = lambda passes: None
+
+    def begin_epoch(self, epoch: int, seed: int) -> None:
+        """Random draws depend only on the seed and the epoch, so a resumed run repeats an unbroken one."""
+        self.clock, self.metrics = Clock(epoch), {}
+        base = seed * 1_000_003 + epoch * 4099
+        self.shuffler.manual_seed(base)
+        torch.manual_seed(base + 1 + processes.rank())
+
+    def count_step(self, learner: int, usual_steps: int) -> None:
+        """An epoch is as long as the method's longest draw or, if it draws step by step, as a pass over the rows."""
+        clock = self.clock
+        if not clock.follows_batches:
+            taken = clock.steps_taken[learner] = clock.steps_taken[learner] + 1
+            clock.share = min(1.0, taken / (clock.steps_drawn if clock.steps_drawn > 1 else usual_steps))
+            self.on_progress(clock.share)
+
+    def end_epoch(self) -> dict[str, float]:
+        # Each process has kept batch-norm statistics of its own images.
+        for predictor in self.networks:
+            processes.average(predictor.network.buffers())
+        means = {name: _mean(values).to(self.store.device) for name, values in self.metrics.items()}
+        processes.average(means.values())
+        return {name: round(float(mean), 6) for name, mean in means.items()}
+
+
+def _mean(values: list[Any]) -> Tensor:
+    return (torch.stack(values) if isinstance(values[0], Tensor) else torch.tensor(values)).float().mean()

@@ -66,7 +66,7 @@ def write_labels(path: Path, ids: Iterable[object], labels: Iterable[object]) ->
 
 def conclude(problem: Problem, posterior: Posterior) -> tuple[Decisions, Assessment]:
     """What dmlp purify would write for this posterior."""
-    assessment = assess(problem, posterior.held_out, posterior.too_weak)
+    assessment = assess(problem, posterior.held_out, posterior.trusted_bias)
     return decide(problem, posterior, assessment), assessment
 
 

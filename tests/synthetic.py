@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 
 from dmlp_cli.purifier.assessment import Assessment, assess
-from dmlp_cli.purifier.auto.loop import CPU, purify_auto
+from dmlp_cli.purifier.auto.loop import purify_auto
+from dmlp_cli.purifier.auto.memory import CPU
 from dmlp_cli.purifier.decisions import TRUSTED, Decisions, decide
 from dmlp_cli.purifier.problem import OUTSIDE, Posterior, Problem, Trusted
 
@@ -67,7 +68,7 @@ def purified(problem, device=CPU, seed=0):
     """Run the default purifier, and check what must hold for any input."""
     with torch.inference_mode():
         posterior = purify_auto(problem, device, seed)
-    assessment = assess(problem, posterior.held_out, posterior.too_weak)
+    assessment = assess(problem, posterior.held_out, posterior.trusted_bias)
     decisions = decide(problem, posterior, assessment)
 
     inside = problem.trusted.rows != OUTSIDE

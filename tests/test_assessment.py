@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from sklearn.datasets import load_digits
@@ -74,8 +75,13 @@ def test_a_fit_that_saw_every_trusted_row_is_not_scored():
 
 
 def test_harm_is_noticed_on_real_data():
-    digits = load_digits()
-    result = purify_arrays(
-        digits.data[:, 20:24], digits.target, {row: digits.target[row] for row in range(0, 1769, 61)}
-    )
-    assert (result.summary["assessment"]["verdict"], result.summary["changed"]) == ("harmful", 0)
+    """A fifth of the rows have another row's pixels, and the wrong labels are among those, where none can be fixed."""
+    digits, rows, verdicts = load_digits(), np.arange(1797), set()
+    pixels = digits.data[np.where(rows % 5, rows, np.roll(rows, 15))]
+    given = np.where(rows % 15, digits.target, (digits.target + 1) % 10)
+    for trusted in (25, 30, 40, 50):
+        result = purify_arrays(pixels, given, {row: digits.target[row] for row in range(trusted)})
+        verdicts.add(
+            (result.summary["assessment"]["verdict"], result.labels[trusted:] == result.given_labels[trusted:])
+        )
+    assert ("harmful", True) in verdicts and ("harmful", False) not in verdicts

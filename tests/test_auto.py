@@ -2,14 +2,16 @@ from dataclasses import replace
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
+from benchmarks.ablation import SETTINGS
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.purifier.auto import correction, folds, shard
 from dmlp_cli.purifier.auto import loop as auto
+from dmlp_cli.purifier.auto import memory, sample, shard
 from dmlp_cli.purifier.auto.blend import fit_blend
-from dmlp_cli.purifier.auto.noise import log_transition
-from dmlp_cli.purifier.auto.tuning import Recipe
+from dmlp_cli.purifier.auto.noise import NoiseModel
 from dmlp_cli.purifier.neighbours import nearest
 from tests.synthetic import clusters, purified, share
 
@@ -76,17 +78,16 @@ def test_several_shards_do_as_well_as_one(monkeypatch, trusted):
 def test_float32_and_bfloat16_agree(monkeypatch):
     data, labels = clusters(), []
     for dtype in (torch.float32, torch.bfloat16):
-        for module in (folds, shard):
-            monkeypatch.setattr(module, "fast_dtype", lambda device, dtype=dtype: dtype)
+        monkeypatch.setattr(shard, "fast_dtype", lambda device, dtype=dtype: dtype)
         labels.append(purified(data.problem()).label)
     assert share(labels[0] == data.truth) > 0.98
     assert share(labels[0] == labels[1]) > 0.99
 
 
-@pytest.mark.parametrize("part", ["ipc", "eac", "noise_model", "votes", "balance"])
+@pytest.mark.parametrize("part", SETTINGS)
 def test_runs_with_any_one_part_off(part):
     data, progress = clusters(), []
-    posterior = auto.purify_auto(data.problem(), recipe=Recipe(**{part: False}), on_progress=progress.append)
+    posterior = auto.purify_auto(data.problem(), tuning=SETTINGS[part], on_progress=progress.append)
     assert share(posterior.top_classes[:, 0] == data.truth) > 0.9
     assert progress == sorted(progress) and progress[-1] == 1
 
@@ -95,7 +96,7 @@ def test_a_job_that_cannot_fit_is_refused_before_any_row_is_read(monkeypatch):
     class Unread:
         shape = (1500, 4096)
 
-    monkeypatch.setattr(auto, "free_memory", lambda device: 10**8)
+    monkeypatch.setattr(memory, "free_memory", lambda device: 10**8)
     with pytest.raises(DmlpError, match=r"1,500 rows of width 4,096 in 5 classes need about .* of CPU memory"):
         auto.purify_auto(replace(clusters().problem(), features=Unread()))
 
@@ -113,43 +114,83 @@ def test_only_the_seed_decides_the_result():
 def test_neighbour_recall(rows, recall):
     points = normalize(clusters(rows=rows, classes=10).features)
     exact = (points @ points.T).fill_diagonal_(-1).topk(5).indices
-    assert share((nearest(points, 5)[:, :, None] == exact[:, None]).any(1)) > recall
+    assert share((nearest(points, 5).rows[:, :, None] == exact[:, None]).any(1)) > recall
 
 
 def test_a_row_is_not_its_own_neighbour_among_duplicates():
     points = normalize(clusters(rows=40).features).repeat(30, 1)
-    found = nearest(points, 5)
+    found = nearest(points, 5).rows
     assert (found != torch.arange(len(points))[:, None]).all()
     assert (found % 40 == torch.arange(len(points))[:, None] % 40).all()
 
 
 def test_trusted_rows_that_come_class_by_class_all_count(monkeypatch):
-    data, seen = clusters(rows=3000, classes=10), []
-    monkeypatch.setattr(folds, "BLEND_CELLS", 1)
-    fit = correction.fit_blend
-    monkeypatch.setattr(correction, "fit_blend", lambda *inputs: seen.append(inputs[1]) or fit(*inputs))
+    data, seen, draw = clusters(rows=3000, classes=10), [], sample.Sample.draw
+    monkeypatch.setattr(sample, "MOST_CELLS", 1)
+    monkeypatch.setattr(sample.Sample, "draw", lambda *inputs: seen.append(drawn := draw(*inputs)) or drawn)
     purified(data.problem(data.first_of_each_class(100)))
-    assert all(len(truth) <= 256 and len(truth.unique()) == 10 for truth in seen)
+    for truth in (drawn.truth[drawn.truth >= 0] for drawn in seen):
+        assert len(truth) == 256 and len(truth.unique()) == 10
 
 
 def test_many_classes_at_high_noise_need_ipc():
     data = clusters(rows=3000, classes=40, width=64, noise=0.975, distance=7)
-    found = (auto.purify_auto(data.problem(300), recipe=Recipe(ipc=ipc)).top_classes[:, 0] for ipc in (True, False))
-    with_ipc, without = (share(labels == data.truth) for labels in found)
+    data, problem = data.split_off(300)
+    found = (auto.purify_auto(problem, tuning=SETTINGS[name]) for name in ("default", "no IPC step"))
+    with_ipc, without = (share(posterior.top_classes[:, 0] == data.truth) for posterior in found)
     assert with_ipc > 0.95 and without < 0.85
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_no_source_sees_a_rows_own_label(monkeypatch, seed):
+    """In the first round, the scores of a row are the same whatever label it was given."""
+    data, seen, draw = clusters(rows=120, width=64, seed=seed), [], sample.Sample.draw
+    monkeypatch.setattr(shard, "fast_dtype", lambda device: torch.float32)
+    monkeypatch.setattr(sample.Sample, "draw", lambda evidence, *rest: seen.append(evidence) or draw(evidence, *rest))
+    scores = []
+    for shift in (0, 1):
+        data.given[7] = (data.given[7] + shift) % data.classes
+        seen.clear(), purified(data.problem(0))
+        first = seen[0].shard
+        scores.append(torch.stack(seen[0].sources(first.stood_for_by[first.source_rows == 7])))
+    torch.testing.assert_close(*scores, rtol=0, atol=0.03)
+
+
 def test_the_blend_recovers_the_weights_that_made_the_labels():
-    generator, weights = torch.Generator().manual_seed(0), torch.tensor([2.0, 0.0, 0.5])
-    evidence = torch.randn(3, 4, 5000, generator=generator)
-    truth = torch.multinomial(torch.einsum("s,scr->rc", weights, evidence).softmax(1), 1, generator=generator)[:, 0]
-    found = fit_blend(evidence, truth, torch.ones(5000), torch.ones(3), torch.ones(3), torch.ones(3))
-    torch.testing.assert_close(found, weights, rtol=0, atol=0.1)
+    generator, weights, ones = torch.Generator().manual_seed(0), torch.tensor([2.0, 0.0, 0.5]), torch.ones(3)
+    evidence = torch.randn(3, 8000, 4, generator=generator)
+    truth = torch.multinomial(torch.tensordot(weights, evidence, 1).softmax(1), 1, generator=generator)[:, 0]
+    transition = 0.7 * torch.eye(4) + 0.075
+    given = torch.multinomial(transition[truth], 1, generator=generator)[:, 0]
+    for known in (torch.eye(4)[truth], transition[given]):
+        found = fit_blend(evidence, 0, lambda _, known=known: known.log(), torch.ones(8000), ones, ones, ones)
+        torch.testing.assert_close(found, weights, rtol=0, atol=0.15)
+
+
+def transitions(model, predicted=0, sureness=0.0):
+    """(given, true), for a row that is predicted as one class."""
+    given = torch.arange(model.odds.shape[1])
+    like = torch.zeros_like(given)
+    return model.log_likelihood(given, like, like + predicted, like + sureness).exp()
 
 
 def test_the_noise_model_follows_many_counts_and_shrinks_few():
     transition = torch.tensor([[0.6, 0.0, 0.1], [0.4, 1.0, 0.1], [0.0, 0.0, 0.8]])
     counts = torch.cat([transition, torch.zeros(1, 3)])
-    many, few = (log_transition(counts[None] * rows)[:3, 0].exp() for rows in (10_000, 2))
+    many, few = (transitions(NoiseModel.of_counts(counts[None] * rows)) for rows in (10_000, 2))
     torch.testing.assert_close(many, transition, rtol=0, atol=0.01)
-    assert few.min() > 0.05 and few.sum(0).tolist() == pytest.approx([1] * 3)
+    assert few.min() > 0.05
+
+
+@given(st.integers(0, 99), st.integers(2, 6), st.floats(0.001, 0.9), st.floats(0, 1))
+def test_any_noise_model_is_a_distribution_at_the_rate_asked_for(seed, classes, rate, sureness):
+    generator = torch.Generator().manual_seed(seed)
+    counts, shares = (
+        50 * torch.rand(1, classes + 1, classes, generator=generator),
+        torch.rand(1, classes, generator=generator),
+    )
+    model = NoiseModel.of_counts(counts, 0.8).at_rate(rate, shares)
+    assert float(1 - transitions(model).diagonal() @ shares[0] / shares.sum()) == pytest.approx(rate, abs=5e-3)
+    eased = transitions(replace(model, hardness=0.2), 1, sureness)
+    assert eased.sum(0).tolist() == pytest.approx([1] * classes, abs=1e-4)
+    assert eased[1, 1] >= transitions(model)[1, 1] - 1e-3

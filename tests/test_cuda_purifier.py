@@ -5,7 +5,8 @@ import torch
 
 from benchmarks.algorithm1 import algorithm1
 from dmlp_cli.purifier.auto import loop as auto
-from dmlp_cli.purifier.auto import shard
+from dmlp_cli.purifier.auto import memory, shard
+from dmlp_cli.purifier.auto.tuning import Tuning
 from dmlp_cli.purifier.paper import Algorithm1, purify_paper
 from dmlp_cli.settings import PaperSettings
 from tests.synthetic import clusters, purified, share
@@ -52,8 +53,8 @@ def test_streaming_from_main_memory_changes_nothing(monkeypatch, trusted):
     resident = purified(problem, GPU).posterior
     # Shrink the GPU in steps too small to pass from "all fits" to "nothing fits".
     free = {"cpu": 1 << 40, "cuda": 1 << 30}
-    monkeypatch.setattr(auto, "free_memory", lambda device: free[device.type])
-    while auto._choose_storage(problem, GPU) == GPU:
+    monkeypatch.setattr(memory, "free_memory", lambda device: free[device.type])
+    while memory.choose_storage(problem, GPU, Tuning()) == GPU:
         free["cuda"] *= 0.9
     assert_identical(purified(problem, GPU).posterior, resident)
 

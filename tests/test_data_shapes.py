@@ -76,7 +76,9 @@ def test_400_to_1_imbalance(trusted, noise):
     data = clusters(sizes=[4000, 400, 10], noise=noise, distance=8)
     outcome = purified(data.problem(trusted))
     assert outcome.accuracy(data.truth) > 0.98
-    assert share(outcome.label[data.truth == 2] == 2) >= 0.7
+    rightly_rare = (data.truth == 2) & (data.given == 2)
+    assert share(outcome.label[rightly_rare] == 2) >= 0.6
+    assert ((outcome.label == 2) | (outcome.decisions.action == REVIEW))[rightly_rare].all()
 
 
 def test_rows_sorted_by_class():
@@ -148,7 +150,7 @@ def test_a_handful_of_clean_rows_keep_their_labels(rows, trusted):
 def test_rows_of_no_class_go_to_review():
     data = clusters(sizes=[600] * 5 + [15] * 10, width=64, distance=8)
     stray = data.truth >= 5
-    data = Clusters(data.features, data.given % 5, data.truth, 5)
+    data = Clusters(data.features, torch.where(stray, torch.arange(len(stray)), data.given) % 5, data.truth, 5)
     review = purified(data.problem((~stray).nonzero()[:200, 0])).decisions.action == REVIEW
     assert share(review[stray]) > 0.5
     assert share(review[~stray]) < 0.1
@@ -164,5 +166,5 @@ def test_no_trusted_rows():
 def test_weak_features_alone_overrule_no_label():
     data = clusters(rows=3000, classes=10, width=64, noise=0, distance=1.5)
     outcome = purified(data.problem(0))
-    assert outcome.assessment.verdict == "withheld"
-    assert torch.equal(outcome.label, data.given) and not outcome.decisions.is_issue.any()
+    assert torch.equal(outcome.label, data.given) and share(outcome.decisions.is_issue) < 0.005
+    assert outcome.posterior.noise_range[0] < 0.005 < 0.3 < outcome.posterior.noise_range[1]

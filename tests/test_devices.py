@@ -4,8 +4,10 @@ import pytest
 import torch
 
 from dmlp_cli.purifier import eac, ipc
-from dmlp_cli.purifier.auto import noise
+from dmlp_cli.purifier.auto import labels
 from dmlp_cli.purifier.auto.beliefs import Ballots, Beliefs
+from dmlp_cli.purifier.auto.noise import NoiseModel
+from dmlp_cli.purifier.auto.tuning import Tuning
 from dmlp_cli.training.augmentation import Augmentation, mix_up
 from dmlp_plugins.cdr.method import keep_critical
 from dmlp_plugins.coteaching.method import exchange
@@ -35,8 +37,16 @@ STEPS = {
     "ipc": (lambda: ipc.label_direction(floats(4, 5), floats(6, 5), floats(4, 6), 0.5, entropy=1), (4, 5)),
     "balance": (lambda: beliefs().balanced(floats(3, 4))[1], (3, 4)),
     "counts": (lambda: beliefs().counts_by_given(numbers(8)), (3, 5, 4)),
-    "votes": (lambda: Ballots(beliefs()).evidence(numbers(8, 5)), (8, 3, 4)),
-    "shares": (lambda: noise.class_shares(floats(4), floats(4), floats(30, 4)), (4,)),
+    "votes": (lambda: Ballots(beliefs(), 0.01).evidence(numbers(8, 5), floats(8, 5)), (8, 3, 4)),
+    "shares": (lambda: labels.class_shares(floats(4), floats(4), floats(30, 4), Tuning()), (4,)),
+    "mean": (lambda: beliefs().sharpened(2).mean().mass, (1, 2, 8)),
+    "noise": (lambda: NoiseModel(floats(5, 3, 4), floats(3, 4)).at_rate(0.2, floats(3, 4)).mean().odds, (1, 4)),
+    "likelihood": (
+        lambda: NoiseModel(floats(5, 3, 4), floats(3, 4), 0.1).log_likelihood(
+            numbers(8), numbers(8), numbers(8), floats(8)
+        ),
+        (8, 4),
+    ),
     "augmentation": (lambda: Augmentation(0.2, True, 0.4, 0.2, 0.5)(floats(2, 3, 8, 8)), (2, 3, 8, 8)),
     "mix-up": (lambda: mix_up(1.0, floats(6, 4))[0], (6, 4)),
     "cdr": (lambda: keep_critical([floats(4, 5)], [floats(4, 5)], 0.5), ()),

@@ -230,6 +230,7 @@ def test_extra_columns_come_back_and_do_not_steer_the_export(case):
     extra = list(read_rows(LABELS)[0].items())[6:]
     assert extra == [
         ("action", "trusted"),
+        ("predicted_label", "red"),
         ("action_original", "review"),
         ("Confidence_original", "high"),
         ("note", "'=1+1"),

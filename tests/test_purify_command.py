@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import save_file
 
 from dmlp_cli.data.stored import formats
-from dmlp_cli.purifier.assessment import Assessment
+from dmlp_cli.purifier.assessment import Assessment, Estimate
 from tests.helpers import dmlp, dmlp_process, make_embeddings, make_images, read_rows, snapshot, write_table
 
 LABELS, FEATS = Path("purified/labels.csv"), Path("feats.safetensors")
@@ -48,7 +48,16 @@ def imported(result):
 def test_from_images_to_labels(photos):
     summary = dmlp("purify", "--val", "clean.csv", "--json").json
     rows = read_rows(LABELS)
-    assert list(rows[0]) == ["id", "label", "given_label", "confidence", "label_quality", "is_label_issue", "action"]
+    assert list(rows[0]) == [
+        "id",
+        "label",
+        "given_label",
+        "confidence",
+        "label_quality",
+        "is_label_issue",
+        "action",
+        "predicted_label",
+    ]
     assert (column("id"), column("given_label")) == (photos.ids, photos.given)
     assert photos.accuracy(photos.given) < 0.8 < 0.95 < photos.accuracy(column("label"))
     assert column("action")[:18] == ["trusted"] * 18
@@ -222,9 +231,12 @@ def test_every_output_agrees_with_labels_that_were_left_alone(tmp_path, monkeypa
     case = make_embeddings(tmp_path, noise=0)
     swapped = [{"class0": "class1", "class1": "class0"}.get(label, label) for label in case.true]
     write_table("noisy.csv", zip(case.ids, swapped, strict=True))
-    monkeypatch.setattr("dmlp_cli.pipeline.purify.assess", lambda *_: Assessment("withheld", "Left alone."))
+    monkeypatch.setattr(
+        "dmlp_cli.pipeline.purify.assess",
+        lambda *_: Assessment("harmful", "Left alone.", 30, *[Estimate(0.8, 0.7, 0.9)] * 2),
+    )
     purify("--val", "clean.csv").ok()
-    assert column("label")[30:] == swapped[30:]
+    assert column("label")[30:] == column("predicted_label")[30:] == swapped[30:]
     soft = formats.read_tensors(Path("purified/soft_labels.safetensors"))
     likeliest = soft["classes"].gather(1, soft["probabilities"].argmax(1, keepdim=True))[:, 0]
     assert [f"class{code}" for code in likeliest.tolist()] == column("label")

@@ -22,7 +22,7 @@ GivenLabels = Annotated[
 ]
 PurifiedFolder = Annotated[Path, Option(help="The folder that dmlp purify wrote.")]
 NewClasses = Annotated[
-    list[str] | None, Option("--new-class", help="Confirm a label that is not among the given classes. Repeatable.")
+    list[str] | None, Option("--new-class", help="Confirm that a new or doubted label is a class. Repeatable.")
 ]
 PANELS = {"tables": "Tables", "paper": "With --preset paper", "optimisation": "Optimisation"}
 

@@ -13,6 +13,7 @@ from dmlp_cli.cli.summaries import describe_classes, describe_label_scores, desc
 from dmlp_cli.cli.terminal import TerminalReporter, finish, say
 from dmlp_cli.settings import DEFAULT_ENCODER, ENCODING_HELP, PaperSettings, TableOptions
 
+Unlabelled = Annotated[list[str] | None, Option(help="A label that means no label, such as Skip or -1. Repeatable.")]
 CheckOrder = Annotated[bool, Option(help="Stop if the labels are at chance on embeddings from other tools.")]
 
 
@@ -48,8 +49,7 @@ def features(
     def describe() -> None:
         say(f"{out} holds {result.rows:,} rows of width {result.width:,} in {result.classes:,} classes.", "bold")
         describe_classes(result.class_sizes)
-        say(f"Next: dmlp purify{flag('--features', out, 'feats.safetensors')} --val TRUSTED.csv")
-        say(f"No trusted labels yet? dmlp select{flag('--features', out, 'feats.safetensors')} chooses rows to verify.")
+        say(f"Next: dmlp purify{flag('--features', out, 'feats.safetensors')}")
 
     finish(result, json, describe)
 
@@ -61,6 +61,7 @@ def select(
     val: Annotated[list[Path] | None, Option(help="A table of the rows verified so far. Repeatable.")] = None,
     out: Annotated[Path | None, Option(help="The default is to_verify.csv, then to_verify-2.csv and so on.")] = None,
     images: flags.MovedImages = None,
+    unlabelled: Unlabelled = None,
     new_classes: flags.NewClasses = None,
     check_order: CheckOrder = True,
     seed: flags.Seed = 0,
@@ -80,6 +81,7 @@ def select(
         seed=seed,
         device=device,
         overwrite=overwrite,
+        unlabelled=unlabelled or (),
         new_classes=new_classes or (),
         check_order=check_order,
         tables=tables,
@@ -110,6 +112,7 @@ def purify(
     preset: Annotated[Literal["auto", "paper"], Option(help="paper is Algorithm 1 as published.")] = "auto",
     out: Annotated[Path, Option(help="The folder to write.")] = Path("purified"),
     images: flags.MovedImages = None,
+    unlabelled: Unlabelled = None,
     new_classes: flags.NewClasses = None,
     check_order: CheckOrder = True,
     seed: flags.Seed = 0,
@@ -119,7 +122,7 @@ def purify(
     tables: TableOptions = TableOptions(),
     paper: PaperSettings = PaperSettings(),
 ) -> None:
-    """Repair the labels, guided by the trusted ones."""
+    """Repair the labels. Trusted ones are optional, and make it surer."""
     result = api.purify(
         features,
         val=val,
@@ -132,6 +135,7 @@ def purify(
         seed=seed,
         device=device,
         overwrite=overwrite,
+        unlabelled=unlabelled or (),
         new_classes=new_classes or (),
         check_order=check_order,
         tables=tables,

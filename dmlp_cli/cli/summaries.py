@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dmlp_cli.cli.terminal import percent, say, show_table
+from dmlp_cli.errors import listed
 
 if TYPE_CHECKING:
     from dmlp_cli.pipeline.evaluate_labels import LabelScores
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 CONFUSIONS_SHOWN = 5
 CLASSES_SHOWN = 20
 WIDEST_MATRIX = 12
+WIDEST_AS_ONE_FIGURE = 0.2
 
 
 def flag(name: str, path: Path, default: str) -> str:
@@ -30,8 +32,7 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
     assessment = summary["assessment"]
     filled = f", and labelled {summary['newly_labelled']:,} that had none" if summary["newly_labelled"] else ""
     say(f"Changed {summary['changed']:,} of {summary['rows']:,} labels{filled}.", "bold")
-    if assessment["verdict"] != "withheld":
-        say(f"Estimated noise rate: {percent(summary['noise_rate'])} of the given labels were wrong.")
+    say(f"Estimated noise rate: {_noise(summary)} of the given labels were wrong.")
     say("Rows: " + ", ".join(f"{count:,} {action}" for action, count in summary["actions"].items() if count) + ".")
     if assessment["after"]:
         before, after = (
@@ -40,6 +41,15 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
         )
         say(f"Labels right, with 95% intervals: {before} before, {after} after.")
     say(assessment["reason"], "" if assessment["verdict"] == "improved" else "yellow")
+    if summary["shrunk"]:
+        sizes = dict(
+            zip(summary["classes"], zip(summary["rows_before"], summary["rows_after"], strict=True), strict=True)
+        )
+        lines = ["{!r}: {:,} rows, now {:,}".format(name, *sizes[name]) for name in summary["shrunk"]]
+        say(
+            listed("Some classes shrank a lot. Look at their changes, since overall figures can hide them:", lines),
+            "yellow",
+        )
     if confusions := summary["confusions"][:CONFUSIONS_SHOWN]:
         say("\nMost confused classes:")
         show_table(
@@ -48,6 +58,12 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
     method = "dividemix" if summary["inputs"]["encoder"] else "eac"
     say(f"\nWrote {out / 'labels.csv'}. Open {out / 'report.html'} to see and check the changes.")
     say(f"Next: dmlp train --method {method}{flag('--purified', out, 'purified')}")
+
+
+def _noise(summary: dict[str, Any]) -> str:
+    low, high = summary["noise_range"] or (0, 0)
+    is_pinned_down = high - low <= max(0.01, WIDEST_AS_ONE_FIGURE * summary["noise_rate"])
+    return percent(summary["noise_rate"]) if is_pinned_down else f"{percent(low)} to {percent(high)}"
 
 
 def describe_label_scores(scores: "LabelScores") -> None:

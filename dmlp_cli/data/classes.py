@@ -14,6 +14,12 @@ MOST_CLASSES = 50_000
 WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
 FEWEST_ROWS_TO_JUDGE, MOST_ALONE = 50, 0.9
+PLACEHOLDERS = {
+    "skip", "skipped", "notsure", "unsure", "uncertain", "dontknow", "canttell", "unlabeled", "unlabelled", "nolabel",
+    "unassigned", "todo", "tbd", "n/a", "#n/a", "nan", "null", "?",
+}  # fmt: skip
+# These often mean "no label", but may be a class.
+SUSPECTS = {"-1", "unknown", "none", "na"}
 Differ = Callable[[str, str], bool]
 """Whether two spellings that differ only in case name different things."""
 
@@ -110,6 +116,13 @@ def check_repeated(labels: Iterable[str], source: object) -> None:
             f"In {source}, {len(alone):,} of {counts.total():,} rows have a label of their own ({some_of(alone, 3)}), "
             "so those are not classes. Name the column of classes with --label-column."
         )
+
+
+def named_among(names: Sequence[str], words: set[str]) -> tuple[int, ...]:
+    """The classes whose names are among the words, case, spaces and apostrophes aside."""
+    return tuple(
+        code for code, name in enumerate(names) if re.sub(r"[\s_'’]|(?<=\w)-", "", _key(name).casefold()) in words
+    )
 
 
 def same_class(first: str, second: str) -> bool:

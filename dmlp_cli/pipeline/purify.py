@@ -1,10 +1,9 @@
 """`dmlp purify`: repair the labels."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -14,8 +13,8 @@ from torch import Tensor
 from dmlp_cli.data.images.listing import Listing
 from dmlp_cli.data.images.locating import images_at_hand
 from dmlp_cli.data.new_classes import check_moves
-from dmlp_cli.data.stored import formats, writing
 from dmlp_cli.data.stored import purified as folder_format
+from dmlp_cli.data.stored import writing
 from dmlp_cli.data.stored.feature_file import FeatureSet
 from dmlp_cli.data.stored.matrix import Matrix
 from dmlp_cli.data.stored.purified import Purified
@@ -25,17 +24,17 @@ from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
 from dmlp_cli.paths import PathLike, optional_path, path_list
 from dmlp_cli.progress import Reporter
-from dmlp_cli.purifier.assessment import Assessment, assess
+from dmlp_cli.purifier.assessment import assess
 from dmlp_cli.purifier.auto.loop import fit_classifier, purify_auto
-from dmlp_cli.purifier.decisions import ACTIONS, SKIPPED, Decisions, decide
-from dmlp_cli.purifier.job import Job, build_job, load_job
+from dmlp_cli.purifier.decisions import ACTIONS, SKIPPED, decide
+from dmlp_cli.purifier.job import Job, Naming, build_job, load_job, warn_of_placeholders
 from dmlp_cli.purifier.paper import purify_paper
 from dmlp_cli.purifier.problem import UNLABELLED, Posterior
+from dmlp_cli.purifier.summary import summarise
 from dmlp_cli.review.pages import write_report
 from dmlp_cli.settings import PaperSettings, TableOptions
 
 Preset = Literal["auto", "paper"]
-CONFUSIONS_KEPT = 2000
 
 
 def purify(
@@ -44,6 +43,7 @@ def purify(
     val: PathLike | Sequence[PathLike] | None = None,
     labels: PathLike | None = None,
     val_features: PathLike | None = None,
+    unlabelled: Sequence[str] = (),
     new_classes: Sequence[str] = (),
     preset: Preset = "auto",
     paper: PaperSettings = PaperSettings(),
@@ -60,15 +60,17 @@ def purify(
     out, val, labels, val_features = Path(out), path_list(val), optional_path(labels), optional_path(val_features)
     with writing.sole_writer(out):
         writing.check_replaceable(out, folder_format.FILES, overwrite, [Path(features), labels, val_features, *val])
-        job = load_job(Path(features), labels, val, val_features, tables, check_order, new_classes, reporter)
+        job = load_job(
+            Path(features), labels, val, val_features, tables, check_order, Naming(new_classes, unlabelled), reporter
+        )
         pictures = images_at_hand(job.data, images, reporter)
         purified, posterior = solve(job, preset, paper, seed, device, reporter)
         if pictures:
             purified.summary["inputs"]["images"] = str(pictures[0].resolve())
             purified = replace(purified, files=pictures[1])
 
-        likeliest = _spread(job.data, posterior.top_classes, UNLABELLED)
-        soft_labels = {"classes": likeliest.int(), "probabilities": _spread(job.data, posterior.top_probabilities, 0)}
+        likeliest = job.data.spread(posterior.top_classes, UNLABELLED)
+        soft_labels = {"classes": likeliest.int(), "probabilities": job.data.spread(posterior.top_probabilities, 0)}
         writers = folder_format.writers(purified, soft_labels, {"weight": posterior.weight, "bias": posterior.bias})
         writers[folder_format.REPORT] = lambda path: write_report(path, purified, likeliest, pictures)
         writing.write_files(out, writers, overwrite)
@@ -80,6 +82,7 @@ def purify_arrays(
     labels: Sequence[object] | ArrayLike,
     trusted: dict[int, object] | None = None,
     *,
+    unlabelled: Sequence[object] = (),
     new_classes: Sequence[object] = (),
     seed: int = 0,
     device: str | None = None,
@@ -93,7 +96,7 @@ def purify_arrays(
     if wrong := [row for row, verdict in verdicts.items() if not (0 <= row < len(names) and verdict.label)]:
         raise DmlpError(f"trusted[{wrong[0]}] must be a label for one of the rows 0 to {len(names) - 1}.")
     data = FeatureSet(matrix, Listing(list(map(str, range(len(names)))), names), matrix.fingerprint())
-    job = build_job(data, verdicts, list(map(as_text, new_classes)), Reporter())
+    job = build_job(data, verdicts, Naming([*map(as_text, new_classes)], [*map(as_text, unlabelled)]), Reporter())
     return solve(job, "auto", PaperSettings(), seed, device, Reporter())[0]
 
 
@@ -110,17 +113,19 @@ def solve(
             posterior = purify_auto(problem, place, seed, on_progress=advance)
         else:
             posterior = purify_paper(problem, paper, place, seed, advance)
-    assessment = assess(problem, posterior.held_out, posterior.too_weak)
+    assessment = assess(problem, posterior.held_out, posterior.trusted_bias)
     decisions = decide(problem, posterior, assessment)
     check_moves(job.classes, problem.given, decisions.label, job.confirmed)
+    warn_of_placeholders(job, posterior.placeholders, reporter)
     posterior = posterior.agreeing_with(decisions.label, decisions.confidence, assessment.keeps_given)
     if assessment.keeps_given:
         with torch.inference_mode():
             weight, bias = fit_classifier(problem, decisions.label, place, seed)
         posterior = replace(posterior, weight=weight, bias=bias)
 
-    labels, given = (
-        job.classes.spell(_spread(job.data, codes, UNLABELLED)) for codes in (decisions.label, problem.given)
+    labels, given, predicted = (
+        job.classes.spell(job.data.spread(codes, UNLABELLED))
+        for codes in (decisions.label, problem.given, decisions.predicted)
     )
     for row in listing.problems:
         labels[row] = given[row] = listing.labels[row]
@@ -130,54 +135,12 @@ def solve(
         ids=listing.ids,
         labels=labels,
         given_labels=given,
-        confidence=_spread(job.data, decisions.confidence, torch.nan),
-        label_quality=_spread(job.data, quality, torch.nan),
-        is_label_issue=_spread(job.data, decisions.is_issue, False),
-        actions=list(map(ACTIONS.__getitem__, _spread(job.data, decisions.action, SKIPPED).tolist())),
+        confidence=job.data.spread(decisions.confidence, torch.nan),
+        label_quality=job.data.spread(quality, torch.nan),
+        is_label_issue=job.data.spread(decisions.is_issue, False),
+        actions=list(map(ACTIONS.__getitem__, job.data.spread(decisions.action, SKIPPED).tolist())),
+        predicted_labels=predicted,
         extra=listing.extra,
         files=listing.files,
-        summary=_summarise(job, decisions, assessment, settings),
+        summary=summarise(job, posterior, decisions, assessment, settings),
     ), posterior
-
-
-def _spread(data: FeatureSet, values: Tensor, filler: float) -> Tensor:
-    """Values for the usable rows, as values for all the rows."""
-    return values.new_full((len(data.listing), *values.shape[1:]), filler).index_copy_(0, data.usable, values)
-
-
-def _summarise(job: Job, decisions: Decisions, assessment: Assessment, settings: dict[str, Any]) -> dict[str, Any]:
-    data, problem, names = job.data, job.problem, job.classes.names
-    given, label, labelled = problem.given, decisions.label, problem.given != UNLABELLED
-    actions = torch.bincount(_spread(data, decisions.action, SKIPPED), minlength=len(ACTIONS))
-    changed = labelled & (label != given)
-    moves = Counter(zip(given[changed].tolist(), label[changed].tolist(), strict=True))
-    content = formats.fingerprint(data.fingerprint, names, given, problem.trusted.rows, problem.trusted.labels)
-    return formats.stamp("purified") | {
-        "rows": len(data.listing),
-        "actions": dict(zip(ACTIONS, actions.tolist(), strict=True)),
-        "changed": int(changed.sum()),
-        "newly_labelled": int((~labelled).sum()),
-        "label_issues": int(decisions.is_issue.sum()),
-        "noise_rate": round(float(1 - decisions.label_quality[labelled].double().mean().nan_to_num(1)), 6),
-        "remaining_noise_rate": round(float(1 - decisions.confidence.double().mean()), 6),
-        "assessment": asdict(assessment),
-        "classes": names,
-        "rows_before": torch.bincount(given[labelled], minlength=len(names)).tolist(),
-        "rows_after": torch.bincount(label, minlength=len(names)).tolist(),
-        "rows_unchanged": torch.bincount(label[label == given], minlength=len(names)).tolist(),
-        "confusions": [
-            {"given": names[before], "label": names[after], "rows": rows}
-            for (before, after), rows in moves.most_common(CONFUSIONS_KEPT)
-        ],
-        "skipped": {data.listing.ids[row]: reason for row, reason in data.listing.problems.items()},
-        "settings": settings,
-        "inputs": {
-            "fingerprint": content,
-            "features": data.fingerprint,
-            "features_file": str(Path(data.matrix.name).resolve()),
-            "ids": formats.fingerprint(data.listing.ids),
-            "width": data.matrix.shape[1],
-            "encoder": asdict(data.encoder) if data.encoder else None,
-            "images": str(data.images) if data.images else None,
-        },
-    }

@@ -14,7 +14,7 @@ from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
 from dmlp_cli.paths import PathLike, optional_path, path_list
 from dmlp_cli.progress import Reporter
-from dmlp_cli.purifier.job import load_job
+from dmlp_cli.purifier.job import Naming, load_job
 from dmlp_cli.purifier.selection import choose_rows
 from dmlp_cli.review.pages import write_selection
 from dmlp_cli.settings import TableOptions
@@ -38,6 +38,7 @@ def select(
     *,
     labels: PathLike | None = None,
     val: PathLike | Sequence[PathLike] | None = None,
+    unlabelled: Sequence[str] = (),
     new_classes: Sequence[str] = (),
     count: int | None = None,
     out: PathLike | None = None,
@@ -60,7 +61,9 @@ def select(
         raise DmlpError(f"--out must name a .csv file, not {table}.")
     with writing.sole_writer(table, is_folder=False):
         writing.check_replaceable(table.parent, [table.name, page.name], overwrite, [labels, *val])
-        job = load_job(Path(features), labels, val, None, tables, check_order, new_classes, reporter)
+        job = load_job(
+            Path(features), labels, val, None, tables, check_order, Naming(new_classes, unlabelled), reporter
+        )
         pictures, listing = images_at_hand(job.data, images, reporter), job.data.listing
         if not job.problem.untrusted.any():
             raise DmlpError("Every row is already verified.")

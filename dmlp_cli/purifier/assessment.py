@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from dmlp_cli.purifier.problem import UNLABELLED, Problem
+from dmlp_cli.purifier.problem import UNLABELLED, Bias, Problem
 
 FEWEST_ROWS = 20
 Z_95 = 1.96
@@ -15,6 +15,12 @@ GAIN_LEVEL = 0.05
 # Leaving labels alone is the safe side, so weaker evidence is enough for it.
 HARM_LEVEL = 0.1
 UNFAIR_LEVEL = 3e-7
+BIASES = {
+    "corrections": "are all corrections, in data whose labels are not all wrong",
+    "confirmations": "are all confirmations, in data that has wrong labels",
+    "doubtful": "have more doubtful labels than the rest of the data",
+    "easy": "have fewer doubtful labels than the rest of the data",
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Assessment:
-    verdict: Literal["improved", "unverified", "harmful", "withheld"]
+    verdict: Literal["improved", "unverified", "harmful"]
     reason: str
     rows: int = 0
     before: Estimate | None = None
@@ -43,21 +49,20 @@ class Assessment:
 
     @property
     def keeps_given(self) -> bool:
-        return self.verdict in ("harmful", "withheld")
+        return self.verdict == "harmful"
 
 
-def assess(problem: Problem, held_out: Tensor | None, too_weak: bool = False) -> Assessment:
+def assess(problem: Problem, held_out: Tensor | None, bias: Bias | None = None) -> Assessment:
     trusted = problem.trusted
-    if too_weak:
-        return Assessment(
-            "withheld",
-            "The given labels were left alone, and are not verified: these features form no clear clusters, so their "
-            "mistakes cannot be told from the labels'. Add trusted labels (see dmlp select), or try another encoder.",
-        )
     if not len(trusted):
         return _unverified(
-            "there are no trusted labels, so dmlp assumed that most of each class is right. A few hundred "
-            "trusted labels (see dmlp select) would repair whole-class mistakes too, and measure the gain"
+            "there are no trusted labels, so dmlp assumed that most of each class is right. A few dozen "
+            "trusted labels (see dmlp select) would pin down the noise rate, and measure the gain"
+        )
+    if bias:
+        return _unverified(
+            f"the trusted rows {BIASES[bias]}, so they are no fair sample. "
+            "They taught the classes, but not the noise rate"
         )
     if held_out is None:
         return _unverified("this preset fits every trusted row, which leaves none to score it on")

@@ -6,14 +6,15 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.purifier.assessment import Assessment
-from dmlp_cli.purifier.auto.noise import ASSUMED_RIGHT
-from dmlp_cli.purifier.problem import OUTSIDE, UNLABELLED, Posterior, Problem
+from dmlp_cli.purifier.problem import CLEAN_BELOW, OUTSIDE, UNLABELLED, Posterior, Problem
 
 ACTIONS = ("trusted", "keep", "relabel", "review", "skipped")
 TRUSTED, KEEP, RELABEL, REVIEW, SKIPPED = range(len(ACTIONS))
 REVIEW_BELOW = 0.5
 # A class with this few rows cannot be learned well enough to overrule its labels.
 THIN_CLASS = 3
+# A class is rare below this share of the mean size.
+RARE_SHARE, WELL_CHECKED = 0.2, 20
 LEAST_DOUBT_TO_FLAG = 0.2
 
 
@@ -22,6 +23,8 @@ class Decisions:
     """One entry for each row."""
 
     label: Tensor
+    predicted: Tensor
+    """The best guess, whatever `label` says."""
     confidence: Tensor
     label_quality: Tensor
     is_issue: Tensor
@@ -31,36 +34,63 @@ class Decisions:
 def decide(problem: Problem, posterior: Posterior, assessment: Assessment) -> Decisions:
     given, labelled = problem.given, problem.given != UNLABELLED
     label, confidence = posterior.top_classes[:, 0].clone(), posterior.top_probabilities[:, 0].clone()
-    quality, stray = posterior.given_probability.clone(), posterior.stray
+    quality, doubtful = posterior.given_probability.clone(), posterior.stray
     inside = problem.trusted.rows != OUTSIDE
     trusted_rows, truth = problem.trusted.rows[inside], problem.trusted.labels[inside]
     label[trusted_rows] = truth
 
-    spared = _in_fragile_class(problem, label) & (label != given)
-    if assessment.keeps_given:
+    vouched = _in_core_of_rare_class(problem, posterior, label)
+    spared = (vouched | _in_fragile_class(problem, torch.where(vouched, given, label))) & (label != given)
+    rare = (
+        _in_rare_class(problem, torch.where(spared, given, label))
+        & (_count(label, problem) + _count(given[spared], problem) > 0)[given]
+    )
+    # If the data may have no wrong labels at all, no change is sure.
+    may_be_clean = posterior.noise_range is not None and posterior.noise_range[0] < CLEAN_BELOW
+    doubtful = doubtful | ((rare | may_be_clean) & labelled & (label != given))
+    if assessment.keeps_given and assessment.before:
         # The posterior is not to be believed, so the overall share of right labels is all that is known.
-        quality[labelled] = assessment.before.value if assessment.before else ASSUMED_RIGHT
-        spared, stray = labelled, stray & ~labelled
+        quality[labelled] = assessment.before.value
+        spared, doubtful = labelled, doubtful & ~labelled
     label, confidence = torch.where(spared, given, label), torch.where(spared, quality, confidence)
     action = torch.where(label == given, KEEP, RELABEL)
-    action[(confidence < REVIEW_BELOW) | stray] = REVIEW
+    action[(confidence < REVIEW_BELOW) | doubtful] = REVIEW
 
     label[trusted_rows], confidence[trusted_rows], action[trusted_rows] = truth, 1.0, TRUSTED
     quality[trusted_rows] = (given[trusted_rows] == truth).float()
     suspect = (1 - quality > _flag_threshold(1 - quality[labelled])) & (not assessment.keeps_given)
-    return Decisions(label, confidence, quality, labelled & (suspect | (label != given)), action)
+    predicted = label if assessment.keeps_given else torch.where(spared, posterior.top_classes[:, 0], label)
+    return Decisions(label, predicted, confidence, quality, labelled & (suspect | (label != given)), action)
+
+
+def _count(labels: Tensor, problem: Problem) -> Tensor:
+    return torch.bincount(labels[labels != UNLABELLED], minlength=problem.classes)
 
 
 def _in_fragile_class(problem: Problem, label: Tensor) -> Tensor:
     """Rows whose given class is tiny or would be emptied, unless the trusted rows show that label to be wrong."""
-
-    def count(labels: Tensor) -> Tensor:
-        return torch.bincount(labels[labels != UNLABELLED], minlength=problem.classes)
-
-    checked, sizes = problem.trusted_given, count(problem.given)
-    disproved = (count(checked) > 0) & (count(checked[checked == problem.trusted.labels]) == 0)
-    fragile = (sizes <= THIN_CLASS) | ((count(label) == 0) & ~disproved)
+    checked, sizes = problem.trusted_given, _count(problem.given, problem)
+    disproved = (_count(checked, problem) > 0) & (_count(checked[checked == problem.trusted.labels], problem) == 0)
+    fragile = (sizes <= THIN_CLASS) | ((_count(label, problem) == 0) & ~disproved)
     return fragile[problem.given] & (problem.given != UNLABELLED)
+
+
+def _in_rare_class(problem: Problem, label: Tensor) -> Tensor:
+    """Rows given a class that is too rare to be learned well, and that few trusted rows speak for."""
+    sizes = _count(label, problem)
+    is_rare = sizes < RARE_SHARE * len(label) / (sizes > 0).sum()
+    return (is_rare & (_count(problem.trusted.labels, problem) < WELL_CHECKED))[problem.given] & (
+        problem.given != UNLABELLED
+    )
+
+
+def _in_core_of_rare_class(problem: Problem, posterior: Posterior, label: Tensor) -> Tensor:
+    """A rare class can drown in the wrong labels that it was given. Its core stays, unless a verdict on it says no."""
+    if posterior.in_core is None:
+        return torch.zeros_like(posterior.stray)
+    rows, checked = problem.trusted.rows, problem.trusted_given
+    refuted = _count(checked[posterior.in_core[rows] & (checked != problem.trusted.labels)], problem) > 0
+    return posterior.in_core & _in_rare_class(problem, label) & ~refuted[problem.given]
 
 
 def _flag_threshold(doubt: Tensor) -> float:

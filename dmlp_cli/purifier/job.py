@@ -1,24 +1,33 @@
 """Join features, given labels and trusted labels into a problem for the purifier."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from dmlp_cli.data import new_classes, spellings
-from dmlp_cli.data.classes import Classes, check_repeated
+from dmlp_cli.data.classes import PLACEHOLDERS, SUSPECTS, Classes, check_repeated, named_among, same_class
 from dmlp_cli.data.matching import check_shared_classes, warn_of_spellings
 from dmlp_cli.data.stored.feature_file import FeatureSet, check_same_encoder, open_features
 from dmlp_cli.data.tables.table import read_tables
 from dmlp_cli.data.verdicts import Verdict, collect_verdicts, open_outside
-from dmlp_cli.errors import DmlpError
+from dmlp_cli.errors import DmlpError, did_you_mean
 from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.alignment import at_chance
 from dmlp_cli.purifier.problem import OUTSIDE, Problem, Trusted
 from dmlp_cli.settings import TableOptions
 
 FEWEST_TO_SHOW_A_RENAMING = 3
+
+
+@dataclass(frozen=True)
+class Naming:
+    """What the user has said about some labels."""
+
+    confirmed: Sequence[str] = ()
+    unlabelled: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,7 @@ def load_job(
     val_features: Path | None,
     options: TableOptions,
     check_order: bool,
-    confirmed: Sequence[str],
+    naming: Naming,
     reporter: Reporter,
 ) -> Job:
     if not features.exists():
@@ -49,7 +58,7 @@ def load_job(
     outside, outside_verdicts = open_outside(val_features, tables, reporter) if val_features else (None, {})
     if outside:
         check_same_encoder(outside, data.encoder, data.matrix.shape[1], str(features))
-    job = build_job(data, collect_verdicts(tables, data), confirmed, reporter, outside, outside_verdicts)
+    job = build_job(data, collect_verdicts(tables, data), naming, reporter, outside, outside_verdicts)
     if val and not len(job.problem.trusted):
         reporter.warn(f"No label is filled in in {', '.join(map(str, val))}, so no row is trusted.")
     if check_order and data.encoder is None and at_chance(job.problem.features, job.problem.given, len(job.classes)):
@@ -63,17 +72,25 @@ def load_job(
 def build_job(
     data: FeatureSet,
     verdicts: dict[int, Verdict],
-    confirmed: Sequence[str],
+    naming: Naming,
     reporter: Reporter,
     outside: FeatureSet | None = None,
     outside_verdicts: dict[int, Verdict] | None = None,
 ) -> Job:
-    listing, usable = data.listing, data.usable
-    verdicts = {row: verdicts[row] for row in sorted(verdicts) if row not in listing.problems}
+    blanked = _spellings_of(naming.unlabelled, data.listing.labels, reporter)
+    if blanked:
+        labels = ["" if label in blanked else label for label in data.listing.labels]
+        data = replace(data, listing=replace(data.listing, labels=labels))
+    listing, usable, confirmed = data.listing, data.usable, naming.confirmed
+
+    def counts(verdict: Verdict) -> bool:
+        return not any(same_class(verdict.label, name) for name in naming.unlabelled)
+
+    verdicts = {row: verdicts[row] for row in sorted(verdicts) if row not in listing.problems and counts(verdicts[row])}
     from_outside = {
         row: verdict
         for row, verdict in (outside_verdicts or {}).items()
-        if outside and row not in outside.listing.problems
+        if outside and row not in outside.listing.problems and counts(verdict)
     }
     given = [listing.labels[row] for row in usable.tolist()] if listing.problems else listing.labels
     truth = [verdict.label for verdict in (*verdicts.values(), *from_outside.values())]
@@ -95,7 +112,28 @@ def build_job(
         trusted_features = torch.cat([trusted_features, outside.matrix[torch.tensor(list(from_outside))]])
         rows = torch.cat([rows, torch.full((len(from_outside),), OUTSIDE)])
     fair = torch.tensor([verdict.fair for verdict in verdicts.values()] + [False] * len(from_outside), dtype=torch.bool)
-    problem = Problem(matrix, given_codes, len(classes), Trusted(trusted_features, truth_codes, rows, fair))
+    sure = tuple(code for code, name in enumerate(classes.names) if name in confirmed)
+    named, suspects = (named_among(classes.names, words) for words in (PLACEHOLDERS, SUSPECTS))
+    problem = Problem(
+        matrix, given_codes, len(classes), Trusted(trusted_features, truth_codes, rows, fair), named, suspects, sure
+    )
     new_classes.check_moves(classes, problem.trusted_given, truth_codes, confirmed, FEWEST_TO_SHOW_A_RENAMING)
     new_classes.warn_of_new(classes, confirmed, "Some trusted labels", reporter)
     return Job(data, classes, problem, confirmed)
+
+
+def warn_of_placeholders(job: Job, placeholders: Tensor | None, reporter: Reporter) -> None:
+    for name in job.classes.spell(placeholders.nonzero()[:, 0]) if placeholders is not None else ():
+        reporter.warn(
+            f"The label {name!r} looks like a placeholder, not a class, so no row was moved to it. To have its rows "
+            f"labelled, pass --unlabelled {name!r}. If it is a class, pass --new-class {name!r}."
+        )
+
+
+def _spellings_of(names: Sequence[str], labels: Sequence[str], reporter: Reporter) -> set[str]:
+    present, found = set(labels) - {""} if names else set(), set()
+    for name in names:
+        found |= (own := {label for label in present if same_class(label, name)})
+        if not own:
+            reporter.warn(f"No row has the label {name!r} that --unlabelled names.{did_you_mean(name, present)}")
+    return found

@@ -1,5 +1,7 @@
 """Approximate nearest neighbours by cosine, in time close to linear in the rows."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
@@ -12,8 +14,15 @@ MOST_CANDIDATES = 8192
 ROWS_TO_PLACE_A_CELL = 48
 
 
-def nearest(points: Tensor, count: int) -> Tensor:
-    """(rows, count) numbers of the nearest other rows. `points` are unit length and in random order.
+class Neighbours(NamedTuple):
+    """Both are (rows, count)."""
+
+    rows: Tensor
+    similarity: Tensor
+
+
+def nearest(points: Tensor, count: int) -> Neighbours:
+    """The nearest other rows. `points` are unit length and in random order.
 
     Rows are clustered into cells. Each is a candidate in its few nearest cells, and searches its own.
     """
@@ -23,15 +32,17 @@ def nearest(points: Tensor, count: int) -> Tensor:
     searchers = _group(cells[:, 0], everyone, len(centres))
     listed = _group(cells.flatten(), everyone.repeat_interleave(cells.shape[1]), len(centres))
     found = torch.empty(len(points), count, dtype=torch.long, device=points.device)
+    cosines = torch.empty(found.shape, device=points.device)
     for rows, candidates in zip(searchers, listed, strict=True):
         candidates = (candidates if len(candidates) > count else everyone)[:MOST_CANDIDATES]
         targets = _padded_rows(points, candidates, 256)
         for part in rows.split(2048):
             similarity = (_padded_rows(points, part, 64) @ targets.T)[: len(part), : len(candidates)].float()
-            best = candidates[similarity.topk(count + 1, dim=1).indices]
+            top = similarity.topk(count + 1, dim=1)
+            best, cosines[part] = candidates[top.indices], top.values[:, 1:]
             # Drop the row itself, which duplicates can push from first place.
             found[part] = torch.where(best[:, 1:] == part[:, None], best[:, :1], best[:, 1:])
-    return found
+    return Neighbours(found, cosines)
 
 
 def _padded_rows(points: Tensor, rows: Tensor, multiple: int) -> Tensor:

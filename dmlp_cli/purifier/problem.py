@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Literal, Protocol
 
 import torch
 from torch import Tensor
@@ -12,7 +12,11 @@ from dmlp_cli.tensors import all_except
 UNLABELLED = -1
 OUTSIDE = -1
 SOFT_LABELS_KEPT = 5
+# A noise rate that cannot be told from none.
+CLEAN_BELOW = 0.005
 
+Bias = Literal["corrections", "confirmations", "doubtful", "easy"]
+"""How rows that were said to be drawn at random differ from a fair sample."""
 OnProgress = Callable[[float], None]
 """Called with the share of the work that is done."""
 
@@ -52,6 +56,12 @@ class Problem:
     """A class number for each row, or UNLABELLED."""
     classes: int
     trusted: Trusted
+    placeholders: tuple[int, ...] = ()
+    """Classes whose names, such as Skip, say that they are none."""
+    suspects: tuple[int, ...] = ()
+    """Classes, such as -1, that are placeholders unless they cluster as the others do."""
+    sure_classes: tuple[int, ...] = ()
+    """Classes that are never taken for placeholders."""
 
     @property
     def trusted_given(self) -> Tensor:
@@ -80,8 +90,13 @@ class Posterior:
     bias: Tensor
     held_out: Tensor | None
     """For each trusted example, the label from a fit that did not see its trusted label."""
-    too_weak: bool = False
-    """Whether there were neither enough trusted rows nor features good enough to go by alone."""
+    trusted_bias: Bias | None = None
+    noise_range: tuple[float, float] | None = None
+    """A 95% interval on the share of wrong labels among the rows that were not hand-picked."""
+    placeholders: Tensor | None = None
+    """(classes,): labels that were taken to mean "no label"."""
+    in_core: Tensor | None = None
+    """(rows,): whether most of the row's neighbours were given its label, far beyond chance."""
 
     def pin(self, trusted: Trusted) -> "Posterior":
         """Make each trusted row's soft label its trusted one."""

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dmlp_cli.purifier.auto.loop import WHITENING_ROWS, purify_auto
+from dmlp_cli.purifier.auto.loop import purify_auto
 from dmlp_cli.purifier.neighbours import nearest_cells
 from dmlp_cli.purifier.problem import UNLABELLED, OnProgress, Problem
-from dmlp_cli.purifier.whitening import Whitening
+from dmlp_cli.purifier.whitening import WHITENING_ROWS, Whitening
 from dmlp_cli.tensors import chunks
 
 RANDOM_SHARE = 0.35

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 MAX_WIDTH = 1024
-SEARCH_WIDTH = 384
+WHITENING_ROWS = 1 << 14
+SEARCH_WIDTH, FEW_DIMENSIONS = 384, 32
 # Directions this much weaker than the mean one hold rounding error or a duplicated column.
 WEAKEST_DIRECTION = 1e-4
 # Rows further than this many median distances from the centre are pulled in to it.
@@ -62,7 +63,9 @@ class Whitening:
     def for_search(self, whitened: Tensor) -> Tensor:
         """Unit-length and half-whitened, which finds better neighbours than raw or fully whitened features do."""
         emphasis = (self.variance[-SEARCH_WIDTH:] ** 0.25).to(whitened.dtype)
-        return normalize(whitened[:, -len(emphasis) :] * emphasis)
+        points = whitened[:, -len(emphasis) :] * emphasis
+        # With a few dimensions, a row's length matters too, and a constant one keeps it.
+        return normalize(pad(points, (0, 1), value=2.0) if len(emphasis) < FEW_DIMENSIONS else points)
 
     def on_raw(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Weights over whitened features and a bias column, as weight and bias over the raw features."""

@@ -1,13 +1,13 @@
 const MOST_CLASSES_LISTED = 300;
 
-function showFigures({ rows, changed, actions, noise_rate, assessment }) {
+function showFigures({ rows, changed, actions, noise_rate, noise_range, assessment }) {
   const figure = (value, name, detail) =>
     element("div", {}, name, element("b", {}, value), element("span", { className: "quiet" }, detail));
   const estimate = (name, { value, low, high }) =>
     figure(percent(value), name, `95% interval ${percent(low)} to ${percent(high)}`);
   byId("figures").append(
     figure(count(changed), "Labels changed", `of ${count(rows)} rows`),
-    ...(assessment.verdict === "withheld" ? [] : [figure(percent(noise_rate), "Estimated noise", "of the given labels")]),
+    figure(percent(noise_rate), "Estimated noise", noise_range ? `likely ${noise_range.map(percent).join(" to ")}` : "of the given labels"),
     ...(assessment.after ? [estimate("Right before", assessment.before), estimate("Right after", assessment.after)] : []),
     figure(count(actions.review), "Left for review", `${count(actions.trusted)} trusted, ${count(actions.skipped)} skipped`),
   );

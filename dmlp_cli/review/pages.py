@@ -46,7 +46,7 @@ def write_report(path: Path, purified: Purified, top_classes: Tensor, pictures: 
         }
         for row, confidence, likeliest in details
     ]
-    shown = ("rows", "actions", "changed", "noise_rate", "assessment", "rows_before", "rows_after")
+    shown = ("rows", "actions", "changed", "noise_rate", "noise_range", "assessment", "rows_before", "rows_after")
     overview = {key: summary[key] for key in shown} | {"matrix": _noise_matrix(summary)}
     content = {"title": "Purified labels", "overview": overview, "download": "verdicts.csv"}
     _write(path, content, names, cards, rows, pictures, f"report:{summary['inputs']['features']}")

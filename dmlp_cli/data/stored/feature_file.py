@@ -35,6 +35,10 @@ class FeatureSet:
         """The numbers of the rows that have features."""
         return all_except(len(self.listing), list(self.listing.problems)).nonzero()[:, 0]
 
+    def spread(self, values: Tensor, filler: float) -> Tensor:
+        """Values for the usable rows, as values for all the rows."""
+        return values.new_full((len(self.listing), *values.shape[1:]), filler).index_copy_(0, self.usable, values)
+
     @cached_property
     def index(self) -> IdIndex:
         return IdIndex(self.listing.ids, self.listing.files, self.images.name if self.images else "")

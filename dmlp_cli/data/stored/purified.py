@@ -21,6 +21,7 @@ LABELS, SUMMARY, REPORT = "labels.csv", "summary.json", "report.html"
 SOFT_LABELS, CLASSIFIER = "soft_labels.safetensors", "classifier.safetensors"
 FILES = (LABELS, SUMMARY, REPORT, SOFT_LABELS, CLASSIFIER)
 COLUMNS = ("id", "label", "given_label", "confidence", "label_quality", "is_label_issue", "action")
+PREDICTED = "predicted_label"
 DECIMALS = 10_000
 
 
@@ -35,6 +36,7 @@ class Purified:
     label_quality: Tensor
     is_label_issue: Tensor
     actions: list[str]
+    predicted_labels: list[str]
     extra: dict[str, list[str]]
     files: list[str] | None
     """Each row's image, relative to the image folder. None for embeddings made by other tools."""
@@ -56,7 +58,7 @@ class Purified:
     def columns(self) -> dict[str, list[str]]:
         flags = list(map(("false", "true").__getitem__, self.is_label_issue.tolist()))
         own = (self.ids, self.labels, self.given_labels, as_decimals(self.confidence), as_decimals(self.label_quality))
-        columns = dict(zip(COLUMNS, (*own, flags, self.actions), strict=True))
+        columns = dict(zip(COLUMNS, (*own, flags, self.actions), strict=True)) | {PREDICTED: self.predicted_labels}
         for name, column in self.extra.items():
             columns[unused_name(name, columns)] = column
         return columns
@@ -112,6 +114,9 @@ def read_purified(folder: Path, encoding: str | None = None) -> Purified:
     extra = dict(table.extra)
     given, confidence, quality, flags, actions = (extra.pop(name) for name in COLUMNS[2:])
 
+    # In version 1, a column of this name is the user's own.
+    predicted = extra.pop(PREDICTED, table.labels) if summary["format_version"] > 1 else table.labels
+
     def numbers(cells: list[str]) -> Tensor:
         values = {}
         for cell in set(cells):
@@ -130,5 +135,15 @@ def read_purified(folder: Path, encoding: str | None = None) -> Purified:
     files = [renamed.get(name, name) for name in table.ids] if summary["inputs"]["images"] else None
     flagged = torch.tensor([flag.lower() in ("true", "1") for flag in flags])
     return Purified(
-        table.ids, table.labels, given, numbers(confidence), numbers(quality), flagged, actions, extra, files, summary
+        table.ids,
+        table.labels,
+        given,
+        numbers(confidence),
+        numbers(quality),
+        flagged,
+        actions,
+        predicted,
+        extra,
+        files,
+        summary,
     )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dmlp_cli.purifier.auto.tuning import VOTE_FLOOR
 from dmlp_cli.purifier.problem import UNLABELLED
+from dmlp_cli.tensors import chunks
 
 # Multiples of this add up exactly in float32, in whatever order a GPU takes them.
 VOTE_UNIT = 2.0**-12
@@ -29,6 +29,17 @@ class Beliefs:
         self.mass[chain, :, rows] = 0
         self.mass[chain, 0, rows] = 1
         self.classes[chain, 0, rows] = labels
+
+    def sharpened(self, power: float) -> "Beliefs":
+        mass = self.mass**power
+        return Beliefs(self.classes, mass.div_(mass.sum(1, keepdim=True).clamp_(min=1e-30)), self.class_count)
+
+    def mean(self) -> "Beliefs":
+        """Over the chains."""
+        parts = chunks(self.mass.shape[2], len(self.mass) * self.class_count, self.mass.device)
+        tops = [self.dense(part).mean(0).T.topk(self.mass.shape[1]) for part in parts]
+        mass, classes = (torch.cat(column).T[None].contiguous() for column in zip(*tops, strict=True))
+        return Beliefs(classes, mass / mass.sum(1, keepdim=True), self.class_count)
 
     def dense(self, rows: slice | Tensor) -> Tensor:
         """(chains, classes, rows)."""
@@ -59,20 +70,21 @@ class Beliefs:
 class Ballots:
     """Each row's two likeliest classes, laid out for its neighbours to look up."""
 
-    def __init__(self, beliefs: Beliefs) -> None:
-        self.chains, self.class_count = len(beliefs.mass), beliefs.class_count
+    def __init__(self, beliefs: Beliefs, floor: float) -> None:
+        self.chains, self.class_count, self.floor = len(beliefs.mass), beliefs.class_count, floor
         first_cell = torch.arange(self.chains, device=beliefs.mass.device)[:, None, None] * self.class_count
         self.cells = (beliefs.classes[:, :2] + first_cell).flatten(0, 1).T.contiguous()
-        self.mass = (beliefs.mass[:, :2] / VOTE_UNIT).round_().mul_(VOTE_UNIT).flatten(0, 1).T.contiguous()
+        self.mass = (beliefs.mass[:, :2] / VOTE_UNIT).flatten(0, 1).T.contiguous()
 
-    def evidence(self, neighbours: Tensor) -> Tensor:
+    def evidence(self, neighbours: Tensor, nearness: Tensor) -> Tensor:
         """(rows, chains, classes): the log of the votes from (rows, count) neighbours, up to a constant."""
-        rows, count = neighbours.shape
-        cells, mass = (table.index_select(0, neighbours.flatten()).view(rows, -1) for table in (self.cells, self.mass))
-        votes = mass.new_zeros(rows, self.chains * self.class_count).scatter_add_(1, cells, mass)
-        # Most cells get no vote, so take the logarithm of only those that did.
-        logs = votes.gather(1, cells).div_(VOTE_FLOOR * count).log1p_()
-        return votes.scatter_(1, cells, logs).view(rows, self.chains, -1)
+        cells, mass = (
+            table.index_select(0, neighbours.flatten()).unflatten(0, neighbours.shape)
+            for table in (self.cells, self.mass)
+        )
+        cells, mass = cells.flatten(1), mass.mul_(nearness[..., None]).round_().flatten(1)
+        votes = mass.new_zeros(len(cells), self.chains * self.class_count).scatter_add_(1, cells, mass)
+        return votes.mul_(VOTE_UNIT / self.floor).add_(1).log_().unflatten(1, (self.chains, self.class_count))
 
 
 def _add_up(bins: Tensor, mass: Tensor, size: int) -> Tensor:

@@ -1,47 +1,51 @@
-"""EAC: a linear classifier on the current soft labels."""
+"""EAC: linear classifiers on the current soft labels, each trained without one fold of the rows."""
 
-from itertools import chain
+from itertools import chain, pairwise
 
 import torch
 from torch import Tensor
 
 from dmlp_cli.purifier import eac
-from dmlp_cli.purifier.auto import tuning
-from dmlp_cli.purifier.auto.blend import fit_blend
-from dmlp_cli.purifier.auto.folds import Folds
+from dmlp_cli.purifier.auto.beliefs import Beliefs
 from dmlp_cli.purifier.auto.shard import Shard
-from dmlp_cli.purifier.auto.state import State
-from dmlp_cli.purifier.auto.tuning import Recipe
+from dmlp_cli.purifier.auto.tuning import Tuning
 
 
-def train(state: State, folds: Folds, shard: Shard, recipe: Recipe, round_: int, generator: torch.Generator) -> Tensor:
-    """One pass over the rows, at this round's part of the learning-rate schedule."""
-    rows, width, classifier = len(shard), len(folds.penalty), state.classifier.clone()
-    count, start, stop = -(-rows // tuning.BATCH), round_ / recipe.rounds, (round_ + 1) / recipe.rounds
-    passes = (torch.randperm(count, generator=generator).tolist() for _ in range(-(-tuning.FEWEST_STEPS // count)))
-    order, targets = list(chain.from_iterable(passes)), state.beliefs.mass**recipe.sharpness
-    totals = targets.sum(1, keepdim=True)
-    targets, labelled = targets / totals.clamp(min=1e-30), (totals > 0).float()
+def train(
+    weights: Tensor,
+    targets: Beliefs,
+    worth: Tensor,
+    shard: Shard,
+    penalty: Tensor,
+    round_: int,
+    tuning: Tuning,
+    generator: torch.Generator,
+) -> Tensor:
+    """One pass over the rows, at this round's part of the schedule.
 
-    peak = min(tuning.RATE_PER_CLASS * folds.classes, tuning.HIGHEST_RATE, tuning.RATE_PER_ROW * rows / count / width)
-    decay, velocity = folds.penalty * (tuning.EAC_PENALTY * width / rows), torch.zeros_like(classifier)
+    Args:
+        weights: (folds, chains, classes, width + 1).
+        worth: (chains, rows), each row's weight in the loss.
+    """
+    rows, (_, _, classes, width), weights = len(shard), weights.shape, weights.clone()
+    count, rounds = -(-rows // tuning.batch), tuning.blind_rounds + tuning.last_rounds
+    passes = (torch.randperm(count, generator=generator).tolist() for _ in range(-(-tuning.fewest_steps // count)))
+    order, labelled = list(chain.from_iterable(passes)), (targets.mass[:, :1] > 0) * worth[:, None]
+    folds = list(pairwise(shard.fold_ends))
+    sees = torch.ones(len(folds), 1, 1, rows, device=shard.device)
+    for fold, (start, stop) in enumerate(folds):
+        sees[fold, ..., start:stop] = 0
+
+    # A class's curvature falls with its share of the rows; the last bound limits any one row's pull.
+    peak = min(tuning.rate_per_class * classes, tuning.highest_rate, tuning.rate_per_row * rows / count / width)
+    decay, velocity = penalty * (tuning.eac_penalty * width / rows), torch.zeros_like(weights)
     for step, number in enumerate(order):
         batch = slice(number * rows // count, (number + 1) * rows // count)
-        features, classes = shard.features(batch), state.beliefs.classes[..., batch]
-        gradient = eac.gradient(classifier, features, classes, targets[..., batch], labelled[..., batch])
-        velocity.mul_(tuning.MOMENTUM).add_(gradient, alpha=(1 - tuning.MOMENTUM) / len(features))
-        rate = peak * min(1.0, 2.02 - 2 * (start + (stop - start) * step / len(order)))
-        classifier.sub_(velocity, alpha=rate).div_(1 + rate * decay)
-    # A chain's blend is chosen on the other chains' scores, so all must be on one scale.
-    norms = classifier[..., :-1].norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    return classifier * (norms.mean() / norms)
-
-
-def calibrated(state: State, folds: Folds, shard: Shard) -> Tensor:
-    """The chains' mean classifier. Sharpened targets leave it too sure, so its temperature is fitted."""
-    rows = folds.sample(shard)
-    scores = folds.blind_scores(state.classifier, rows).T[None]
-    one, importance = scores.new_ones(1), folds.importance(state.beliefs).sum(0)[rows] / (tuning.CHAINS - 1)
-    mean, precision = tuning.BLEND_MEAN[0] * one, tuning.BLEND_PRECISION[0] * one
-    temperature = fit_blend(scores, folds.truth[rows], importance, mean, precision, one)
-    return state.classifier.mean(0) * temperature.clamp(min=0.1)
+        learners = [fold for fold, (start, stop) in enumerate(folds) if batch.start < start or batch.stop > stop]
+        top, mass = (each[..., batch].expand(len(learners), -1, -1, -1) for each in (targets.classes, targets.mass))
+        taught = sees[..., batch][learners] * labelled[..., batch]
+        gradient = eac.gradient(weights[learners], shard.features(batch), top, mass, taught)
+        velocity.mul_(tuning.momentum)[learners] += gradient * ((1 - tuning.momentum) / (batch.stop - batch.start))
+        rate = peak * min(1.0, 2.02 - 2 * (round_ + step / len(order)) / rounds)
+        weights.sub_(velocity, alpha=rate).div_(1 + rate * decay)
+    return weights

@@ -1,97 +1,81 @@
 """The trusted rows, dealt into folds. Each chain of the purifier is blind to one fold.
 
-Classifiers and labels never pass between chains. A classifier remembers a trusted row through the
-labels it gave that row's neighbours, so only a chain that never had the label can be scored on it.
+A model remembers a trusted row through the labels that it gave the row's neighbours, so only a chain
+that never had the label can be scored on it. No model or label passes between the chains until then.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from dmlp_cli.hardware import fast_dtype
-from dmlp_cli.purifier import eac, ipc
 from dmlp_cli.purifier.assessment import spread_differs
 from dmlp_cli.purifier.auto.beliefs import Beliefs
-from dmlp_cli.purifier.auto.shard import Shard
-from dmlp_cli.purifier.auto.tuning import CHAINS, FEWEST_ROWS_FOR_EM, IPC_PENALTY, PENALTY_POWER, TARGETED_WEIGHT
-from dmlp_cli.purifier.problem import UNLABELLED, Problem
-from dmlp_cli.purifier.whitening import Whitening
+from dmlp_cli.purifier.problem import OUTSIDE, UNLABELLED, Bias, Problem
 
-BLEND_CELLS = 1 << 21
+CHAINS = 3
 
 
 @dataclass(frozen=True)
 class Folds:
+    """Tensors have one entry for each trusted row."""
+
     truth: Tensor
-    fold: Tensor
+    given: Tensor
+    blind_chain: Tensor
     sees: Tensor
     """(chains, trusted)."""
-    sees_fairly: Tensor
-    representative: bool
-    """Trusted rows picked class by class, or brought from outside, say nothing about the classes' shares."""
-    given_shares: Tensor
-    features: Tensor
-    penalty: Tensor
-    """For each whitened axis. Weak ones hold mostly noise, so they are penalised more. The bias is free."""
-    solved: Tensor
+    fair: Tensor
+    """Whether it is part of a fair sample. Only those teach the noise rate and the classes' shares."""
+    outside: Tensor
+    bias: Bias | None
 
     @classmethod
-    def deal(cls, problem: Problem, whitening: Whitening, generator: torch.Generator) -> "Folds":
+    def deal(cls, problem: Problem, given: Tensor, bias: Bias | None, generator: torch.Generator) -> "Folds":
         """Dealing in class order gives each chain a like share of every class."""
-        trusted, device = problem.trusted, whitening.centre.device
-        shuffled = torch.randperm(len(trusted), generator=generator)
+        trusted, device = problem.trusted, given.device
+        shuffled, chains = torch.randperm(len(trusted), generator=generator), CHAINS if len(trusted) else 1
         fold = torch.empty_like(shuffled)
-        fold[shuffled[trusted.labels[shuffled].argsort(stable=True)]] = torch.arange(len(trusted)) % CHAINS
-        sees = (fold != torch.arange(CHAINS)[:, None]).to(device)
-        drawn, labels = problem.trusted_given[trusted.fair], problem.given[problem.given != UNLABELLED].to(device)
-        features = eac.with_bias_column(whitening(trusted.features, fast_dtype(device)))
-        penalty = torch.cat([whitening.variance**-PENALTY_POWER, whitening.variance.new_zeros(1)])
-        # Whitened features have the identity as their Gram matrix.
-        inverse = ipc.ridge_inverse(torch.eye(len(penalty), device=device), IPC_PENALTY * penalty)
-        return cls(
-            truth=trusted.labels.to(device),
-            fold=fold.to(device),
-            sees=sees,
-            sees_fairly=sees & trusted.fair.to(device),
-            representative=len(drawn) > 0 and not spread_differs(drawn, problem.given, problem.classes),
-            given_shares=torch.bincount(labels, minlength=problem.classes) / max(1, len(labels)),
-            features=features,
-            penalty=penalty,
-            solved=features @ inverse.to(features.dtype),
-        )
+        fold[shuffled[trusted.labels[shuffled].argsort(stable=True)]] = torch.arange(len(trusted)) % chains
+        drawn = problem.trusted_given[trusted.fair]
+        is_fair = not bias and len(drawn) > 0 and not spread_differs(drawn, problem.given, problem.classes)
+        fields = (trusted.labels, given, fold, fold != torch.arange(chains)[:, None], trusted.fair & is_fair)
+        truth, given, fold, sees, fair = (field.to(device) for field in fields)
+        return cls(truth, given, fold, sees, fair, (trusted.rows == OUTSIDE).to(device), bias)
+
+    def __len__(self) -> int:
+        return len(self.truth)
 
     @property
-    def classes(self) -> int:
-        return len(self.given_shares)
+    def chains(self) -> int:
+        return len(self.sees)
 
     @property
-    def can_run_em(self) -> bool:
-        """Left to itself, EM settles on "every label is right". It takes trusted rows to hold it elsewhere."""
-        return len(self.truth) >= FEWEST_ROWS_FOR_EM
+    def mistakes(self) -> Tensor:
+        """For each fair row that had a label, whether it was wrong."""
+        return (self.given != self.truth)[self.fair & (self.given != UNLABELLED)]
 
-    def importance(self, beliefs: Beliefs) -> Tensor:
-        """(chains, trusted): weights that give the trusted rows the data set's mix of classes. 0 where unseen."""
-        seen = self.sees.float()
-        if self.representative:
-            return torch.where(self.sees_fairly, 1.0, TARGETED_WEIGHT * seen)
-        weights = seen * ((beliefs.totals() + 1) / torch.bincount(self.truth, minlength=self.classes))[:, self.truth]
+    def biased(self, bias: Bias) -> "Folds":
+        return replace(self, fair=torch.zeros_like(self.fair), bias=bias)
+
+    def joined(self) -> "Folds":
+        """One chain that sees every label."""
+        return replace(self, sees=torch.ones_like(self.sees[:1]), blind_chain=torch.zeros_like(self.blind_chain))
+
+    def importance(self, shares: Tensor, targeted_worth: float) -> Tensor:
+        """Weights that give the trusted rows the data set's mix of classes."""
+        worth = torch.where(self.fair | self.outside, 1.0, targeted_worth)
+        if self.fair.any() or not len(self):
+            return worth
+        weights = (shares / torch.bincount(self.truth, minlength=len(shares)))[self.truth]
         # Unequal weights hold less evidence, so they add up to the effective number of rows.
-        return weights * weights.sum(1, keepdim=True) / weights.square().sum(1, keepdim=True).clamp(min=1e-30)
+        return worth * weights * weights.sum() / weights.square().sum()
 
-    def sample(self, shard: Shard) -> Tensor:
-        """A random sample, since trusted rows often come class by class. The shard holds them in random order."""
-        return shard.trusted_at.argsort()[: max(256, BLEND_CELLS // self.classes)].sort().values
+    def held_out(self, beliefs: Beliefs, trusted_at: Tensor) -> Tensor:
+        """(trusted, classes): each trusted row's posterior in the chain that is blind to it."""
+        return beliefs.dense(trusted_at)[self.blind_chain, :, torch.arange(len(self), device=trusted_at.device)]
 
-    def blind_scores(self, weights: Tensor, rows: Tensor) -> Tensor:
-        """(rows, classes): each trusted row's scores in the chain that does not see its label."""
-        return eac.scores(weights, self.features[rows])[self.fold[rows], :, torch.arange(len(rows), device=rows.device)]
-
-    def held_out(self, beliefs: Beliefs, shard: Shard) -> Tensor:
-        """(trusted, classes): each trusted row's posterior in that chain."""
-        return beliefs.dense(shard.trusted_at)[self.fold, :, torch.arange(len(self.fold), device=self.fold.device)]
-
-    def pinned(self, beliefs: Beliefs, shard: Shard) -> Beliefs:
+    def pinned(self, beliefs: Beliefs, trusted_at: Tensor) -> Beliefs:
         chain, example = self.sees.nonzero(as_tuple=True)
-        beliefs.pin(chain, shard.trusted_at[example], self.truth[example])
+        beliefs.pin(chain, trusted_at[example], self.truth[example])
         return beliefs

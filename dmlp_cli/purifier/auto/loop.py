@@ -1,128 +1,156 @@
-"""The default purifier: IPC and EAC, with the noise model and step sizes fitted to the data."""
+"""The default purifier: IPC and EAC, with each row judged by models that did not see its label."""
 
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from dmlp_cli.errors import DmlpError, gigabytes
-from dmlp_cli.hardware import free_memory
-from dmlp_cli.purifier.auto import classifier, correction, labels, noise, noise_step
+from dmlp_cli.purifier.auto import classifier, labels, rounds, screening
 from dmlp_cli.purifier.auto.beliefs import Beliefs
+from dmlp_cli.purifier.auto.evidence import NEVER, Evidence, Sources
 from dmlp_cli.purifier.auto.folds import Folds
+from dmlp_cli.purifier.auto.memory import CPU, choose_storage
+from dmlp_cli.purifier.auto.ridge import Ridge
+from dmlp_cli.purifier.auto.rounds import Setting, State
+from dmlp_cli.purifier.auto.sample import Sample
 from dmlp_cli.purifier.auto.shard import Shard, shard_count
-from dmlp_cli.purifier.auto.state import State, Weights
-from dmlp_cli.purifier.auto.tuning import BATCH, BLEND_MEAN, CHAINS, CLASSES_KEPT, ROUNDS_ON_LATER_SHARDS, Recipe
+from dmlp_cli.purifier.auto.tuning import Tuning
 from dmlp_cli.purifier.auto.typicality import find_strays
-from dmlp_cli.purifier.problem import OUTSIDE, OnProgress, Posterior, Problem, summarise
-from dmlp_cli.purifier.whitening import MAX_WIDTH, SEARCH_WIDTH, Whitening
+from dmlp_cli.purifier.problem import OUTSIDE, UNLABELLED, OnProgress, Posterior, Problem, summarise
+from dmlp_cli.purifier.whitening import WHITENING_ROWS, Whitening
 
-CPU = torch.device("cpu")
-WHITENING_ROWS = 1 << 14
+INTERVAL = (0.025, 0.975)
 
 
 def purify_auto(
     problem: Problem,
     device: torch.device = CPU,
     seed: int = 0,
-    recipe: Recipe = Recipe(),
+    tuning: Tuning = Tuning(),
     on_progress: OnProgress = lambda done: None,
 ) -> Posterior:
-    storage, generator = _choose_storage(problem, device), torch.Generator().manual_seed(seed)
-    whitening, folds, state, shards = _prepare(problem, device, generator)
-    source_rows, parts, strays = [], [], []
-    for number, rows in enumerate(shards):
-        shard = Shard.load(problem, rows, whitening, generator, storage)
-        state.beliefs = folds.pinned(Beliefs.of_labels(shard.given, CHAINS, problem.classes), shard)
-        # Later shards inherit the classifier and the noise model, and only settle their own labels.
-        first_round = max(0, recipe.rounds - ROUNDS_ON_LATER_SHARDS) if number else 0
-        for round_ in range(first_round, recipe.rounds):
-            if round_ > first_round:
-                state.log_noise = noise_step.refit(state, folds, shard)
-            if recipe.eac and number == 0:
-                state.classifier = classifier.train(state, folds, shard, recipe, round_, generator)
-            _correct(state, folds, shard, recipe, is_first=round_ == 0)
-            _substitute(state, folds, shard, recipe)
-            on_progress((number + (round_ + 1) / recipe.rounds) / len(shards))
-        parts += [
-            summarise(logits.softmax(2).mean(1), shard.given[part]) for part, logits in state.logits(shard, recipe)
-        ]
-        source_rows.append(shard.source_rows)
-        strays.append(find_strays(shard, state.beliefs.classes[0, 0], problem.classes).cpu())
-        held_out = folds.held_out(state.beliefs, shard).argmax(1).cpu()
-        too_weak = noise_step.features_are_too_weak(state, folds, shard)
-        weight, bias = whitening.on_raw(classifier.calibrated(state, folds, shard))
-        del shard  # before the next one is loaded
+    storage, generator = choose_storage(problem, device, tuning), torch.Generator().manual_seed(seed)
+    whitening, shards = _split(problem, device, generator)
+    shard = Shard.load(problem, shards[0], whitening, generator, storage, tuning)
+    placeholders, bias = screening.find_placeholders(problem, shard), screening.find_bias(problem, shard)
+    setting = _setting(shard, whitening, placeholders, tuning, generator)
+    state = State.start(Folds.deal(problem, setting.shard.given[shard.trusted_at], bias, generator), setting)
 
-    place = _last_place_of_each(torch.cat(source_rows), len(problem.given))
-    top_classes, top_probabilities, of_given = (torch.cat(column)[place] for column in zip(*parts, strict=True))
+    for round_ in range(tuning.blind_rounds):
+        evidence = rounds.fit_models(state, setting, round_)
+        # Under an assumed rate, the given labels cannot say how far to believe the features.
+        worth = tuning.unverified_worth if round_ >= tuning.assumed_rounds else 0
+        sample = Sample.draw(evidence, state.folds, worth, tuning)
+        if round_ == tuning.assumed_rounds:
+            rounds.estimate_rate(state, sample, evidence, tuning)
+        rounds.blend(state, sample, tuning, is_first=round_ == 0)
+        rounds.substitute(state, evidence, setting)
+        on_progress((round_ + 1) / (tuning.blind_rounds + 1) / len(shards))
+    held_out = state.folds.held_out(state.beliefs, shard.trusted_at).argmax(1).cpu()
+    softening = sample.softening(state.noise, state.weights, tuning)
+    temperature, state = _temperature(state, sample, tuning), state.joined(setting)
+
+    parts = []
+    for number, rows in enumerate(shards):
+        if number:  # later shards inherit the classifier and the noise model, and only settle their own labels
+            del shard, setting, evidence
+            shard = Shard.load(problem, rows, whitening, generator, storage, tuning)
+            setting = _setting(shard, whitening, placeholders, tuning, generator)
+            state.beliefs = rounds.given_beliefs(state.folds, setting)
+            state.classifier = state.classifier.mean(0).expand(len(shard.fold_ends) - 1, -1, -1, -1)
+        for round_ in range(tuning.last_rounds + bool(number)):
+            evidence = rounds.fit_models(state, setting, None if number else tuning.blind_rounds + round_)
+            before = replace(state)
+            offsets = rounds.substitute(state, evidence, setting)
+        parts.append(_conclude(before, evidence, offsets, softening, setting))
+        on_progress((number + 1) / len(shards))
+
+    source_rows, *columns = (torch.cat(column) for column in zip(*parts, strict=True))
+    place = _last_place_of_each(source_rows, len(problem.given))
+    top_classes, top_probabilities, of_given, stray, in_core = (column[place] for column in columns)
+    weights = state.classifier.mean((0, 1)) * temperature
+    weights[placeholders, -1] = NEVER
+    weight, offset = (each.cpu() for each in whitening.on_raw(weights))
+    low, high = map(state.rate.quantile, INTERVAL)
     return Posterior(
-        top_classes, top_probabilities, of_given, torch.cat(strays)[place], weight.cpu(), bias.cpu(), held_out, too_weak
-    ).pin(problem.trusted)
+        top_classes,
+        top_probabilities,
+        of_given,
+        stray,
+        weight,
+        offset,
+        held_out,
+        state.folds.bias,
+        (low, high),
+        placeholders.cpu(),
+        in_core,
+    )
 
 
 def fit_classifier(problem: Problem, fixed: Tensor, device: torch.device, seed: int) -> tuple[Tensor, Tensor]:
     """EAC's weight and bias for labels that stay as they are."""
-    problem, recipe, generator = replace(problem, given=fixed), Recipe(), torch.Generator().manual_seed(seed)
-    whitening, folds, state, shards = _prepare(problem, device, generator)
-    shard = Shard.load(problem, shards[0], whitening, generator, _choose_storage(problem, device))
-    state.beliefs = folds.pinned(Beliefs.of_labels(shard.given, CHAINS, problem.classes), shard)
-    for round_ in range(recipe.rounds):
-        state.classifier = classifier.train(state, folds, shard, recipe, round_, generator)
-    weight, bias = whitening.on_raw(classifier.calibrated(state, folds, shard))
+    problem, tuning, generator = replace(problem, given=fixed), Tuning(), torch.Generator().manual_seed(seed)
+    whitening, shards = _split(problem, device, generator)
+    shard = Shard.load(problem, shards[0], whitening, generator, choose_storage(problem, device, tuning), tuning)
+    targets, penalty = Beliefs.of_labels(shard.given, 1, problem.classes), _penalty(whitening, tuning)
+    weights = penalty.new_zeros(len(shard.fold_ends) - 1, 1, problem.classes, len(penalty))
+    for round_ in range(tuning.blind_rounds + tuning.last_rounds):
+        weights = classifier.train(weights, targets, targets.mass[:, 0], shard, penalty, round_, tuning, generator)
+    weight, bias = whitening.on_raw(weights.mean((0, 1)))
     return weight.cpu(), bias.cpu()
 
 
-def _correct(state: State, folds: Folds, shard: Shard, recipe: Recipe, is_first: bool) -> None:
-    step = torch.zeros_like(state.classifier)
-    if len(folds.truth):
-        step = correction.direction(state, folds, shard) if recipe.ipc else step
-        state.weights = correction.weigh(state, folds, shard, step, recipe, is_first)
-    state.labeller = state.weights.classifier[..., None] * state.classifier + state.weights.ipc_step[..., None] * step
-
-
-def _substitute(state: State, folds: Folds, shard: Shard, recipe: Recipe) -> None:
-    beliefs = labels.posterior(state, shard, recipe)
-    if recipe.balance:
-        beliefs, offsets = labels.balance(beliefs, folds, shard)
-        state.labeller[..., -1] += offsets
-    state.beliefs = folds.pinned(beliefs, shard)
-
-
-def _prepare(
-    problem: Problem, device: torch.device, generator: torch.Generator
-) -> tuple[Whitening, Folds, State, tuple[Tensor, ...]]:
+def _split(problem: Problem, device: torch.device, generator: torch.Generator) -> tuple[Whitening, tuple[Tensor, ...]]:
     shuffled = torch.randperm(len(problem.given), generator=generator)
+    untrusted = shuffled[problem.untrusted[shuffled]]
     whitening = Whitening.fit(problem.features[shuffled[:WHITENING_ROWS]].to(device))
-    folds, untrusted = Folds.deal(problem, whitening, generator), shuffled[problem.untrusted[shuffled]]
-    blank = torch.zeros(CHAINS, problem.classes, len(folds.penalty), device=device)
-    verified = Beliefs(folds.truth.expand(CHAINS, 1, -1), folds.sees_fairly[:, None].float(), problem.classes)
-    log_noise = noise.log_transition(verified.counts_by_given(problem.trusted_given.to(device)))
-    state = State(blank, blank, Weights.of(blank.new_tensor(BLEND_MEAN).repeat(CHAINS, 1)), log_noise, verified)
-    return whitening, folds, state, untrusted.tensor_split(shard_count(len(untrusted), problem.classes))
+    return whitening, untrusted.tensor_split(shard_count(len(untrusted), problem.classes))
+
+
+def _penalty(whitening: Whitening, tuning: Tuning) -> Tensor:
+    """Weak directions hold mostly noise, so they are penalised more. The bias is free."""
+    return torch.cat([whitening.variance**-tuning.penalty_power, whitening.variance.new_zeros(1)])
+
+
+def _setting(
+    shard: Shard, whitening: Whitening, placeholders: Tensor, tuning: Tuning, generator: torch.Generator
+) -> Setting:
+    shard = replace(shard, given=shard.given.masked_fill(placeholders[shard.given], UNLABELLED))
+    penalty = _penalty(whitening, tuning)
+    return Setting(
+        shard, Ridge.factorise(shard, whitening.variance, penalty, tuning), penalty, placeholders, tuning, generator
+    )
+
+
+def _temperature(state: State, sample: Sample, tuning: Tuning) -> float:
+    """The scale at which EAC's classifier is calibrated by itself, as it is shipped."""
+    alone = replace(sample, sources=sample.sources * sample.sources.new_tensor(Sources(1, 0, 0, 0)).view(-1, 1, 1))
+    start = Sources(1.0, 0.0, 0.0, 0.0)
+    mean, precision = (sample.sources.new_tensor(each) for each in (start, tuning.weight_precisions))
+    return max(0.1, alone.fit_weights(state.noise, start, mean, precision).classifier)
+
+
+def _conclude(
+    state: State, evidence: Evidence, offsets: Tensor, softening: float, setting: Setting
+) -> tuple[Tensor, ...]:
+    """The shard's source rows, and a Posterior's values for each of them."""
+    shard, folds = setting.shard, state.folds
+    parts = [
+        summarise(((logits + offsets) * softening).softmax(2)[:, 0], shard.given[rows])
+        for rows, logits, _, _ in labels.judge(evidence, state.weights, state.noise)
+    ]
+    classes, probabilities, of_given = (torch.cat(column) for column in zip(*parts, strict=True))
+    # A verdict holds for the row's near-copies too.
+    at, truth = shard.trusted_at.cpu(), folds.truth.cpu()
+    classes[at] = (truth[:, None] + torch.arange(classes.shape[1])) % len(setting.placeholders)
+    probabilities[at], of_given[at] = torch.eye(classes.shape[1])[0], (folds.given.cpu() == truth).float()
+    stray = find_strays(shard, classes[:, 0].to(shard.device), len(setting.placeholders), setting.tuning).cpu()
+    in_core = screening.find_cores(shard, len(setting.placeholders)).cpu()
+    return shard.source_rows, *(
+        column[shard.stood_for_by] for column in (classes, probabilities, of_given, stray, in_core)
+    )
 
 
 def _last_place_of_each(source_rows: Tensor, rows: int) -> Tensor:
     inside = (source_rows != OUTSIDE).nonzero()[:, 0]
     return inside.new_zeros(rows).scatter_reduce_(0, source_rows[inside], inside, "amax")
-
-
-def _choose_storage(problem: Problem, device: torch.device) -> torch.device:
-    """Where a whitened shard goes. Refuses a job that cannot fit, before any work is done."""
-    (rows, width), classes, trusted = problem.features.shape, problem.classes, len(problem.trusted)
-    shard_rows, kept_width = rows // shard_count(rows, classes) + trusted, min(width, MAX_WIDTH)
-    stored = 2 * shard_rows * kept_width
-    whitening = 16 * min(rows, WHITENING_ROWS) * width + 40 * min(rows, width) ** 2
-    per_class = CHAINS * (20 * classes + 16 * BATCH + 24 * kept_width + 20 * trusted)
-    per_row = 40 * CHAINS * CLASSES_KEPT + 4 * min(width, SEARCH_WIDTH)
-    working = whitening + classes * per_class + shard_rows * per_row
-    storage = device if working + stored < 0.8 * free_memory(device) else CPU
-    needs = {device: working}
-    needs[storage] = needs.get(storage, 0) + stored
-    for place, needed in needs.items():
-        if needed > (free := free_memory(place)):
-            raise DmlpError(
-                f"{rows:,} rows of width {width:,} in {classes:,} classes need about {gigabytes(needed)} of "
-                f"{place.type.upper()} memory, and {gigabytes(free)} is free. Use a larger machine or fewer classes."
-            )
-    return storage

@@ -1,24 +1,83 @@
-"""The noise model: how often each true class is given each label, and how common each class is."""
+"""The noise model: how often each true class is given each label, and how much more often on a hard row."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from dmlp_cli.purifier.problem import UNLABELLED
 
 CONCENTRATIONS = (1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4)
 CLASSES_TO_CHOOSE_ON = 128
 # With no evidence, most of each class is taken to be right.
 ASSUMED_RIGHT = 0.8
-# Noise flattens the given labels' shares, so the true ones may tilt several times as far from equal.
-SLOPE_PRECISION = 0.1
-ROWS_TO_MISS_A_CLASS = 3
+EASIEST = 1e-3
+SCALING_STEPS = 12
 
 
-def log_transition(counts: Tensor) -> Tensor:
-    """log P(given | true) as (given + 1, chains, true). The last entry, for unlabelled rows, is 0."""
-    chains, _, class_count = counts.shape
-    table = counts.new_zeros(class_count + 1, chains, class_count)
-    for chain in range(chains):
-        table[:-1, chain] = _shrink(counts[chain, :-1]).log_()
-    return table
+@dataclass(frozen=True)
+class NoiseModel:
+    destinations: Tensor
+    """(given + 1, chains, true): log P(given | true, wrong). 0 for the right label, and for none, the last."""
+    odds: Tensor
+    """(chains, true): the log-odds that a row of the class is mislabelled."""
+    hardness: float = 0.0
+    usual_ease: float = 1.0
+    """The mean of `ease` over the rows, by which the odds are divided to keep the overall rate."""
+
+    @classmethod
+    def of_counts(cls, counts: Tensor, flattening: float = 1.0) -> "NoiseModel":
+        """From (chains, given + 1, true) counts."""
+        chains, _, class_count = counts.shape
+        destinations, odds = (
+            counts.new_zeros(class_count + 1, chains, class_count),
+            counts.new_empty(chains, class_count),
+        )
+        for chain in range(chains):
+            table = _shrink(counts[chain, :-1]).clamp_(min=1e-20)
+            right = table.diagonal().clone()
+            wrong = table.fill_diagonal_(0).sum(0)
+            odds[chain] = (wrong / right).log()
+            destinations[:-1, chain] = table.pow_(flattening).div_(table.sum(0)).log_().fill_diagonal_(0)
+        return cls(destinations, odds)
+
+    def mean(self) -> "NoiseModel":
+        """Over the chains."""
+        destinations = self.destinations.exp().mean(1, keepdim=True).log()
+        return replace(self, destinations=destinations, odds=self.odds.mean(0, keepdim=True))
+
+    def at_rate(self, rate: float, shares: Tensor) -> "NoiseModel":
+        """With every class's odds scaled alike, so that this share of the labels is wrong."""
+        odds, shares = self.odds, (shares + 1e-9) / (shares + 1e-9).sum(1, keepdim=True)
+        for _ in range(SCALING_STEPS):
+            odds = odds + odds.new_tensor(rate).logit() - (shares * odds.sigmoid()).sum(1, keepdim=True).logit(1e-7)
+        return replace(self, odds=odds)
+
+    def log_likelihood(self, given: Tensor, chain: Tensor, predicted: Tensor, sureness: Tensor) -> Tensor:
+        """(..., classes): log P(given | class). A row of its predicted class is easy, and less often wrong."""
+        likelihood, odds = self._on_hard_rows[given, chain], self._hard_odds[chain, predicted]
+        sign = torch.where(given == predicted, -1, 1)
+        eased = logsigmoid(sign * (odds + ease(sureness, self.hardness).log())) - logsigmoid(sign * odds)
+        return likelihood.scatter_add_(-1, predicted[..., None], (eased * (given != UNLABELLED))[..., None])
+
+    @cached_property
+    def _hard_odds(self) -> Tensor:
+        return self.odds - math.log(self.usual_ease)
+
+    @cached_property
+    def _on_hard_rows(self) -> Tensor:
+        table = self.destinations + logsigmoid(self._hard_odds)
+        table.diagonal(dim1=0, dim2=2).copy_(logsigmoid(-self._hard_odds))
+        table[UNLABELLED] = 0
+        return table
+
+
+def ease(probability: Tensor, hardness: float) -> Tensor:
+    """The factor on the odds of a wrong label, for a row whose true class has this probability."""
+    return (1 + EASIEST - probability) ** hardness
 
 
 def _shrink(counts: Tensor) -> Tensor:
@@ -36,32 +95,3 @@ def _shrink(counts: Tensor) -> Tensor:
     totals = (strengths.lgamma() - (seen.sum(0) + strengths).lgamma()).sum((1, 2))
     strength = strengths.flatten()[(cells + totals).argmax()].float()
     return prior.mul_(strength).add_(counts).div_(counts.sum(0) + strength)
-
-
-def class_shares(believed: Tensor, given_shares: Tensor, residuals: Tensor) -> Tensor:
-    """Estimate each class's true share of the rows.
-
-    The model's own shares drift, since a class that grows attracts more rows. Its errors on held-out
-    rows correct that without bias but with noise. So the corrected shares are shrunk (James-Stein)
-    toward the mix of equal shares and given-label shares that fits them best.
-
-    Args:
-        believed: (classes,), the mean of the model's posteriors.
-        given_shares: (classes,), of the given labels.
-        residuals: (held-out rows, classes), one-hot truth less the posterior.
-    """
-    rows, class_count = residuals.shape
-    believed, squares = believed.double(), residuals.square().sum(0).double()
-    corrected = believed + residuals.mean(0)
-    precision = 2 * rows**2 / (squares + squares.sum() * believed + 0.1)
-    equal, tilt = 1 / class_count, given_shares.double() - 1 / class_count
-    slope = (precision * tilt * (corrected - equal)).sum() / ((precision * tilt.square()).sum() + SLOPE_PRECISION)
-    fitted = equal + slope * tilt
-    misfit = (precision * (corrected - fitted).square()).sum().clamp(min=1e-9)
-    # Chance alone gives a misfit of about the classes' number, give or take the square root of twice that.
-    freedom = class_count - 2
-    kept = (1 - (freedom + 2 * (2 * freedom) ** 0.5) / misfit).clamp(min=0)
-    # A class too rare to be expected among the held-out rows must not shrink for being absent from them.
-    visible = (believed * rows / ROWS_TO_MISS_A_CLASS).clamp(max=1)
-    shares = torch.lerp(fitted, corrected, kept).clamp(believed * (1 - visible / 2), believed * 2)
-    return (shares / shares.sum()).float()

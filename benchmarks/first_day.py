@@ -16,7 +16,7 @@ TRUSTED_ROWS, SEEDS = (0, 40, 200), 3
 
 
 def look_alike_labels(case: Case, rate: float, generator: torch.Generator) -> Tensor:
-    """People err toward a class that the image resembles, and here four times as often on the hardest as the easiest."""
+    """People err toward a class that the image resembles, here four times as often on the hardest as the easiest."""
     features, own = case.problem.features[:].float(), one_hot(case.truth, case.problem.classes).bool()
     points = normalize(features - features.mean(0))
     likeness = points @ normalize(own.T.float() @ points).T

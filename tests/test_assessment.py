@@ -1,15 +1,15 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 from sklearn.datasets import load_digits
 
-from dmlp_cli import purify_arrays
 from dmlp_cli.purifier.assessment import Estimate, assess
+from dmlp_cli.purifier.auto.loop import purify_auto
+from dmlp_cli.purifier.auto.tuning import Tuning
 from dmlp_cli.purifier.decisions import KEEP, RELABEL, decide
 from dmlp_cli.purifier.problem import UNLABELLED
-from tests.synthetic import clusters, purified, share
+from tests.synthetic import Clusters, clusters, purified, share
 
 
 def test_wilson_interval():
@@ -75,13 +75,12 @@ def test_a_fit_that_saw_every_trusted_row_is_not_scored():
 
 
 def test_harm_is_noticed_on_real_data():
-    """A fifth of the rows have another row's pixels, and the wrong labels are among those, where none can be fixed."""
-    digits, rows, verdicts = load_digits(), np.arange(1797), set()
-    pixels = digits.data[np.where(rows % 5, rows, np.roll(rows, 15))]
-    given = np.where(rows % 15, digits.target, (digits.target + 1) % 10)
-    for trusted in (25, 30, 40, 50):
-        result = purify_arrays(pixels, given, {row: digits.target[row] for row in range(trusted)})
-        verdicts.add(
-            (result.summary["assessment"]["verdict"], result.labels[trusted:] == result.given_labels[trusted:])
-        )
-    assert ("harmful", True) in verdicts and ("harmful", False) not in verdicts
+    """The paper's substitution of predictions spoils clean digits that are known by eight pixels."""
+    digits = load_digits()
+    truth = torch.from_numpy(digits.target)
+    problem = Clusters(torch.from_numpy(digits.data[:, 20:28]), truth, truth, 10).problem(60)
+    posterior = purify_auto(problem, tuning=Tuning(noise_model=False))
+    assessment = assess(problem, posterior.held_out)
+    assert assessment.verdict == "harmful" and share(posterior.top_classes[:, 0] == truth) < 0.8
+    assert torch.equal(decide(problem, posterior, assessment).label, truth)
+    assert torch.equal(purified(problem).label, truth)

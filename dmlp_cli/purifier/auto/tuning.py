@@ -44,6 +44,7 @@ class Tuning:
     # The ridge regression, chosen on the photo sets, and IPC's step, on the CIFAR cases.
     ridge_penalty: float = 0.3
     levelling: float = 0.6
+    """A class's scores are divided by its rows' mean own score to this power, up to `most_levelling` times the usual."""
     most_levelling: float = 3.3
     ipc_penalty: float = 2.0
     size_damping: float = 0.2
@@ -58,10 +59,10 @@ class Tuning:
     """All the unverified rows together count as this many rows, since the noise model is never quite right."""
     targeted_worth: float = 0.3
     """Targeted rows are the hard ones. At full weight they would make every row look doubtful."""
-
     tempering_precision: float = 30.0
     """Of the prior that the features and the given label each count once, as independent evidence would."""
     softening_spread: float = 0.12
+    """Of the prior that the final logits need no scaling for confidence to match accuracy."""
 
     # The noise model. Chosen on the photo sets.
     noise_model: bool = True

@@ -15,6 +15,7 @@ from dmlp_cli.purifier.auto.ridge import Ridge
 from dmlp_cli.purifier.auto.sample import Sample
 from dmlp_cli.purifier.auto.shard import Shard
 from dmlp_cli.purifier.auto.tuning import Tuning
+from dmlp_cli.purifier.problem import UNLABELLED
 from dmlp_cli.purifier.whitening import FEW_DIMENSIONS
 
 # A table with one kind of verdict is no fair sample if the features make it this unlikely, and show this much noise.
@@ -57,7 +58,7 @@ class State:
             classifier=setting.penalty.new_zeros(len(shard.fold_ends) - 1, folds.chains, classes, len(setting.penalty)),
             weights=Weights(Sources(*tuning.weight_means)),
             noise=NoiseModel.of_counts(verified.counts_by_given(folds.given)),
-            rate=Rate.assumed(tuning.assumed_rate).given(mistakes),
+            rate=Rate.assumed(_starting_rate(shard, tuning)).given(mistakes),
         )
 
     def joined(self, setting: Setting) -> "State":
@@ -71,6 +72,13 @@ class State:
             noise=self.noise.mean(),
             shares=labels.estimate_shares(self.beliefs, self.folds, folds.sees, setting.shard, setting.tuning),
         )
+
+
+def _starting_rate(shard: Shard, tuning: Tuning) -> float:
+    """Wrong labels make neighbours disagree. Where none do, planes must not overrule clusters that they cannot part."""
+    own, nearby = shard.given[:, None], shard.given[shard.neighbours]
+    differs = (own != nearby)[(own != UNLABELLED) & (nearby != UNLABELLED)]
+    return min(tuning.assumed_rate, tuning.rate_per_disagreement * (int(differs.sum()) + 1) / (len(differs) + 1))
 
 
 def given_beliefs(folds: Folds, setting: Setting) -> Beliefs:

@@ -10,7 +10,7 @@ class Tuning:
     # The schedule. Chosen on the photo sets and the CIFAR cases.
     assumed_rounds: int = 2
     """Rounds under an assumed noise rate, before it is estimated."""
-    blind_rounds: int = 6
+    blind_rounds: int = 5
     """Rounds, those included, in which each chain is blind to a fold of the trusted labels."""
     last_rounds: int = 2
     sharpness: float = 2.5
@@ -44,10 +44,10 @@ class Tuning:
     # The ridge regression, chosen on the photo sets, and IPC's step, on the CIFAR cases.
     ridge_penalty: float = 0.3
     levelling: float = 0.6
-    """A class's scores are divided by its rows' mean own score to this power, up to `most_levelling` times the usual."""
+    """A class's scores are divided by its rows' mean score to this power, up to `most_levelling` times the usual."""
     most_levelling: float = 3.3
     ipc_penalty: float = 2.0
-    size_damping: float = 0.2
+    size_damping: float = 0.1
     """How much of a class's log share is taken off its logit, so that a class that grows does not attract more."""
 
     # The blend: a Gaussian prior on the weights of EAC, the ridge regression, the votes and the IPC step. Both.
@@ -68,11 +68,13 @@ class Tuning:
     noise_model: bool = True
     """Off, labels become the predictions, as in equation 11 of the paper."""
     assumed_rate: float = 0.3
+    rate_per_disagreement: float = 2.0
+    """The assumed rate is at most this many times the share of neighbours whose given labels differ."""
     anchor_power: float = 5.0
     """A row shows how its predicted class is mislabelled, weighted by the prediction's probability to this power."""
     anchor_rows: float = 400.0
     """That is for classes of this many rows. The power grows with the square root of their size."""
-    destination_power: float = 0.8
+    destination_power: float = 0.75
     """Those rows include the classifier's own confusions, so where wrong labels go is flattened by this power."""
     hardness: float = 0.15
     """The odds of a wrong label follow (1 - the true class's probability) to this power."""

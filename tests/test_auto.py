@@ -30,6 +30,13 @@ def test_trusted_rows_undo_a_swap_of_whole_classes():
     assert purified(data.problem(150)).accuracy(data.truth) > 0.97
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_trusted_rows_undo_a_swap(seed):
+    data = clusters(rows=4000, classes=8, noise=0.1, seed=seed)
+    data.given[data.given < 2] = 1 - data.given[data.given < 2]
+    assert purified(data.problem(48)).accuracy(data.truth) > 0.95
+
+
 def test_weak_features_do_not_spoil_clean_labels():
     data = clusters(noise=0, distance=2)
     assert purified(data.problem()).accuracy(data.truth) > 0.995

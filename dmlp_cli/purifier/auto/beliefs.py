@@ -30,6 +30,10 @@ class Beliefs:
         self.mass[chain, 0, rows] = 1
         self.classes[chain, 0, rows] = labels
 
+    def renamed(self, meant: Tensor) -> "Beliefs":
+        """`meant` is (chains, classes)."""
+        return Beliefs(meant.gather(1, self.classes.flatten(1)).view(self.classes.shape), self.mass, self.class_count)
+
     def sharpened(self, power: float) -> "Beliefs":
         mass = self.mass**power
         return Beliefs(self.classes, mass.div_(mass.sum(1, keepdim=True).clamp_(min=1e-30)), self.class_count)

@@ -13,6 +13,7 @@ from dmlp_cli.purifier.auto.noise import NoiseModel
 from dmlp_cli.purifier.auto.rate import Rate
 from dmlp_cli.purifier.auto.ridge import Ridge
 from dmlp_cli.purifier.auto.sample import Sample
+from dmlp_cli.purifier.auto.screening import find_swaps
 from dmlp_cli.purifier.auto.shard import Shard
 from dmlp_cli.purifier.auto.tuning import Tuning
 from dmlp_cli.purifier.problem import UNLABELLED
@@ -82,8 +83,10 @@ def _starting_rate(shard: Shard, tuning: Tuning) -> float:
 
 
 def given_beliefs(folds: Folds, setting: Setting) -> Beliefs:
-    shard = setting.shard
-    return folds.pinned(Beliefs.of_labels(shard.given, folds.chains, len(setting.placeholders)), shard.trusted_at)
+    shard, classes = setting.shard, len(setting.placeholders)
+    beliefs = Beliefs.of_labels(shard.given, folds.chains, classes)
+    meant = torch.stack([find_swaps(shard, folds.truth, sees & folds.fair, classes) for sees in folds.sees])
+    return folds.pinned(beliefs.renamed(meant), shard.trusted_at)
 
 
 def fit_models(state: State, setting: Setting, round_: int | None) -> Evidence:

@@ -1,5 +1,7 @@
 """A look before any fit, at how far each row's neighbours share its given label."""
 
+from collections import Counter
+
 import torch
 from torch import Tensor
 
@@ -11,6 +13,8 @@ UNFAIR_Z, ONE_SIDED_Z, PLACEHOLDER_Z = 4.0, 2.8, 4.0
 MOST_LIFT, MOST_COHESION = 3.0, 0.2
 FEWEST_FOR_A_PLACEHOLDER, SUSPECT_COHESION = 20, 0.6
 CORE_Z, FEWEST_IN_A_CORE, MOST_CHANCE_CORE = 5.0, 3, 0.005
+# Trusted rows must speak for a swap of two classes this many times as often as against it.
+SWAP_ODDS = 4
 
 
 def find_cores(shard: Shard, classes: int) -> Tensor:
@@ -63,3 +67,20 @@ def find_bias(problem: Problem, shard: Shard) -> Bias | None:
     if z > ONE_SIDED_Z and not wrong.any():
         return "confirmations"
     return None if abs(z) < UNFAIR_Z else "doubtful" if z < 0 else "easy"
+
+
+def find_swaps(shard: Shard, truth: Tensor, counted: Tensor, class_count: int) -> Tensor:
+    """The class that each label stands for: its own, unless the `counted` trusted rows show two to be exchanged.
+
+    Every model learns such labels as they are, and a few trusted rows are too weak to turn it round later.
+    """
+    nearby = shard.given[shard.neighbours[shard.trusted_at[counted]]].cpu()
+    meant, usual = torch.arange(class_count), nearby.median(1).values
+    is_clear = (nearby == usual[:, None]).float().mean(1) > 0.5
+    seen = Counter(zip(usual[is_clear].tolist(), truth[counted].cpu()[is_clear].tolist(), strict=True))
+    for (first, second), rows in seen.most_common():
+        needed = SWAP_ODDS * max(1, seen[first, first] + seen[second, second])
+        is_free = first != second and meant[first] == first and meant[second] == second
+        if is_free and seen[second, first] and rows + seen[second, first] >= needed:
+            meant[first], meant[second] = second, first
+    return meant.to(shard.device)

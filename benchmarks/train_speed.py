@@ -14,7 +14,7 @@ from benchmarks.common import print_hardware, print_table, timed
 from benchmarks.photos import make_photos
 from benchmarks.plain_loops import CLASSES, PlainLoops, timm_builder
 from dmlp_cli import registry
-from dmlp_cli.data.images.listing import find_images
+from dmlp_cli.data.images.sources import Folder
 from dmlp_cli.hardware import choose_device
 from dmlp_cli.networks.encoders import load_encoder
 from dmlp_cli.progress import Reporter
@@ -30,12 +30,12 @@ OPTIONS = {"naive": {}, "dividemix": {"lambda_u": 25.0, "warm_up_share": 0.0}, "
 
 
 def compare(method: str, folder: Path, args: argparse.Namespace, device: torch.device) -> list[object]:
-    files, pretrains = find_images(folder)[: args.count], method == "simclr"
+    files, pretrains = Folder(folder).files[: args.count], method == "simclr"
     size, batch = (args.pretrain_size, 2 * args.batch_size) if pretrains else (args.image_size, args.batch_size)
     small_stem = pretrains and size <= 32
     encoder, _ = load_encoder(EncoderRequest(args.encoder, size, pretrained=False, small_stem=small_stem))
     labels = torch.randint(CLASSES, (len(files),), device=device)
-    store = ImageStore.load(folder, files, encoder.preprocessing, device, Reporter())
+    store = ImageStore.load(Folder(folder), files, encoder.preprocessing, device, Reporter())
     supervision = Supervision.of_labels(labels, CLASSES, 0.5)
     driver = Driver(encoder, store, store.readable(), Optimisation(3, batch, "adamw", 1e-3, 0.01), supervision)
     offer = registry.find("pretrainer" if pretrains else "method", method)

@@ -15,6 +15,8 @@ from dmlp_cli.specs import (
     ExporterSpec,
     MethodSpec,
     Preprocessing,
+    ReaderSpec,
+    Shard,
     option,
 )
 
@@ -31,8 +33,9 @@ _HOMES = ("data.exporting", "tensors", "training.supervision", "training.augment
 
 __all__ = [
     "API_VERSION", "Augmentation", "DmlpError", "Encoder", "EncoderRequest", "EncoderSpec", "ExportRow", "ExportTask",
-    "ExporterSpec", "FeatureTask", "Follower", "Learner", "Method", "MethodSpec", "Preprocessing", "Run", "Supervision",
-    "check_range", "did_you_mean", "hookimpl", "linear_layer", "mix_up", "option", "rank_within_class",
+    "ExporterSpec", "FeatureTask", "Follower", "Learner", "Method", "MethodSpec", "Preprocessing", "ReaderSpec", "Run",
+    "Shard", "Supervision", "check_range", "did_you_mean", "hookimpl", "linear_layer", "mix_up", "option",
+    "rank_within_class",
 ]  # fmt: skip
 
 

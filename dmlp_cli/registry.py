@@ -9,7 +9,7 @@ from typing import Any
 import pluggy
 
 from dmlp_cli.errors import DmlpError, did_you_mean
-from dmlp_cli.specs import API_VERSION, EncoderSpec, ExporterSpec, MethodSpec, Spec, SpecWithOptions
+from dmlp_cli.specs import API_VERSION, EncoderSpec, ExporterSpec, MethodSpec, ReaderSpec, Spec, SpecWithOptions
 
 GROUP = "dmlp"
 KINDS: dict[str, type[Spec]] = {
@@ -17,6 +17,7 @@ KINDS: dict[str, type[Spec]] = {
     "method": MethodSpec,
     "pretrainer": MethodSpec,
     "exporter": ExporterSpec,
+    "reader": ReaderSpec,
 }
 hookspec = pluggy.HookspecMarker(GROUP)
 
@@ -40,6 +41,11 @@ class Hooks:
     @hookspec
     def dmlp_exporters(self) -> Iterable[ExporterSpec]:
         """Formats, for `dmlp export --format`."""
+        return ()
+
+    @hookspec
+    def dmlp_readers(self) -> Iterable[ReaderSpec]:
+        """Files that hold many images, for any command that takes a folder of them."""
         return ()
 
 

@@ -1,5 +1,6 @@
 """The small descriptions that plugins and the host exchange. Importing this does not import torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -42,6 +43,26 @@ class EncoderSpec(Spec):
 
     serves_any_name: bool = False
     """Whether it is asked for every name that no other plugin claims."""
+
+
+@dataclass(frozen=True)
+class ReaderSpec(Spec):
+    """The target takes a file's path and returns a `Shard`, or None if the file holds no images."""
+
+    suffixes: tuple[str, ...] = ()
+    """Of the files that it is offered."""
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One file that holds many images."""
+
+    names: list[str]
+    """Each image's file name, or a blank."""
+    read: Callable[[int], bytes]
+    """A row's encoded image, or no bytes. It is called from several threads, and pickled for worker processes."""
+    columns: dict[str, list[str]] | None = None
+    """The rows' labels and other cells. By default, the file is read as a label table."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import dmlp_cli as api
 from dmlp_cli.data.images import depth, survey
+from dmlp_cli.data.images.sources import Folder
 from dmlp_cli.data.images.squares import decode
 from tests.helpers import dmlp, read_rows
 
@@ -55,7 +56,7 @@ def test_one_range_serves_the_data_set(form):
     pictures = {f"bright {form}": bright, f"dim {form}": bright / 4}
     for name, unit in pictures.items():
         write(name, convert(unit))
-    levels = survey.value_range(Path(), list(pictures))
+    levels = survey.value_range(Folder(Path()), list(pictures))
     for name, unit in pictures.items():
         expected = 255 * (unit if convert(unit).ndim == 3 else unit[..., :1])
         assert np.abs(np.asarray(decode(name, 8, levels)) - expected)[1:].max() < 3

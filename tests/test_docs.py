@@ -18,7 +18,7 @@ from safetensors.torch import load_file
 import dmlp_cli as api
 from dmlp_cli import registry
 from dmlp_cli.cli.main import app
-from tests.helpers import dmlp, make_images
+from tests.helpers import dmlp, make_images, write_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -44,6 +44,8 @@ def examples(page):
 def data_set(folder):
     case = make_images(folder, rows=90, size=8)
     case.source.rename(folder / "photos")
+    rows = zip(case.ids, case.given, ["train"] * 78 + ["test"] * 12, strict=True)
+    write_table(case.noisy, rows, ("id", "label", "split"))
     make_images(folder / "test", rows=12, noise=0, size=8, seed=1, class_folders=True).source.rename(
         folder / "test_photos"
     )

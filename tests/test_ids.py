@@ -4,6 +4,7 @@ from unicodedata import normalize
 import pytest
 
 from dmlp_cli.data.images.listing import list_images
+from dmlp_cli.data.images.sources import Folder
 from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError
@@ -56,7 +57,7 @@ def test_an_exact_id_wins():
 
 def test_conflicting_labels_cancel_and_agreeing_ones_merge(caplog):
     table = table_of(("1.png", "cat"), ("2.png", "cat"), ("1", "dog"), ("2.png", "Cat"), ("1.png", "cat"))
-    listing = list_images(folder_of("1.png", "2.png"), table, Reporter())
+    listing = list_images(Folder(folder_of("1.png", "2.png")), table, Reporter())
     assert (listing.ids, listing.labels) == (["1.png", "2.png"], ["", "cat"])
     assert "conflicting labels" in caplog.text
     assert "row 4" in caplog.text
@@ -64,10 +65,5 @@ def test_conflicting_labels_cancel_and_agreeing_ones_merge(caplog):
 
 def test_clutter_is_neither_image_nor_class():
     clutter = [".DS_Store", "cat/._1.jpg", ".ipynb_checkpoints/1.jpg", "__MACOSX/cat/1.jpg", "cat/notes.txt"]
-    listing = list_images(folder_of("cat/1.jpg", "dog/deep/2.JPEG", *clutter), None, Reporter())
+    listing = list_images(Folder(folder_of("cat/1.jpg", "dog/deep/2.JPEG", *clutter)), None, Reporter())
     assert (listing.ids, listing.labels) == (["cat/1.jpg", "dog/deep/2.JPEG"], ["cat", "dog"])
-
-
-def test_splits_are_not_classes():
-    with pytest.raises(DmlpError, match="holds splits"):
-        list_images(folder_of("train/cat/1.jpg", "test/cat/1.jpg"), None, Reporter())

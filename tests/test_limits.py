@@ -9,6 +9,7 @@ import torch
 
 from dmlp_cli import limits
 from dmlp_cli.data.images import loading
+from dmlp_cli.data.images.sources import Folder
 from dmlp_cli.specs import Preprocessing
 from tests.helpers import make_images
 
@@ -53,12 +54,12 @@ def test_cgroup_limits(name, monkeypatch):
 
 def test_workers_decode_without_shared_memory(tmp_path, monkeypatch):
     case, decode = make_images(tmp_path, rows=6), loading.decode_batch
-    expected = decode(case.source, case.ids, Preprocessing(8)).pixels
+    expected = decode(Folder(case.source), case.ids, Preprocessing(8)).pixels
     monkeypatch.setattr(shutil, "disk_usage", lambda path, full=shutil.disk_usage("."): full._replace(free=0))
     monkeypatch.setattr(loading, "cores", lambda: 2)
     monkeypatch.setattr(loading, "decode_batch", lambda *inputs: decode(*inputs)._replace(problems={0: os.getpid()}))
     batches = list(
-        loading.decode_batches(case.source, [case.ids[:3], case.ids[3:]], Preprocessing(8), torch.device("cpu"))
+        loading.decode_batches(Folder(case.source), [case.ids[:3], case.ids[3:]], Preprocessing(8), torch.device("cpu"))
     )
     assert torch.equal(torch.cat([batch.pixels for batch in batches]), expected)
     assert len({os.getpid(), *(batch.problems[0] for batch in batches)}) == 3

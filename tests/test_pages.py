@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from dmlp_cli.data.images.sources import Folder
 from dmlp_cli.data.stored.purified import read_purified
 from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.review import pages, thumbnails
@@ -175,6 +176,6 @@ def test_names_stay_text_and_join_back_exactly(visit):
 def test_thumbnails_stop_at_the_size_limit(monkeypatch):
     case = encode_images()
     monkeypatch.setattr(thumbnails, "MOST_BYTES", 5000)
-    urls = thumbnails.thumbnails(case.source, ["gone.png", *case.ids])
+    urls = thumbnails.thumbnails(Folder(case.source), ["gone.png", *case.ids])
     assert [url[:15] for url in (urls[0], urls[1], urls[-1])] == ["", "data:image/jpeg", ""]
     assert 4000 < sum(map(len, urls)) <= 5000

@@ -9,7 +9,8 @@ from PIL import Image
 from torchvision.datasets import CIFAR10, CIFAR100
 
 from dmlp_cli import DmlpError
-from dmlp_cli.data.images.listing import find_images, labels_from_folders
+from dmlp_cli.data.images.sources import Folder
+from dmlp_cli.data.splits import class_folders
 
 CIFAR = {"cifar10": CIFAR10, "cifar100": CIFAR100}
 CLOTHING = "clothing1m"
@@ -35,7 +36,7 @@ class Dataset:
 
     @property
     def classes(self) -> list[str]:
-        return sorted(set(labels_from_folders(self.files)))
+        return sorted(set(class_folders(self.files)))
 
 
 def prepare(name: str, source: Path, scratch: Path) -> Dataset:
@@ -45,8 +46,8 @@ def prepare(name: str, source: Path, scratch: Path) -> Dataset:
         folder = source
     else:
         folder = _once(scratch, lambda to: _write_cifar(name, source, to))
-    files, val = find_images(folder / "train"), folder / "val" if name == CLOTHING else None
-    if "" in labels_from_folders(files):
+    files, val = Folder(folder / "train").files, folder / "val" if name == CLOTHING else None
+    if "" in class_folders(files):
         raise DmlpError(f"Every image in {folder / 'train'} must be in the folder of its true class.")
     return Dataset(name, folder / "train", folder / "test", val, files, is_original=folder != source)
 

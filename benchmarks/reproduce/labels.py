@@ -10,7 +10,7 @@ from torch import Tensor
 from benchmarks import cases, noise
 from benchmarks.reproduce.datasets import Dataset
 from dmlp_cli import DmlpError
-from dmlp_cli.data.images.listing import labels_from_folders
+from dmlp_cli.data.splits import class_folders
 
 TRUSTED_ROWS = 1000
 
@@ -43,7 +43,7 @@ NATURAL = Noise("natural")
 def write_tables(data: Dataset, setting: Noise, seed: int, folder: Path) -> None:
     names, generator = data.classes, torch.Generator().manual_seed(seed)
     code_of = {name: code for code, name in enumerate(names)}
-    truth = torch.tensor([code_of[name] for name in labels_from_folders(data.files)])
+    truth = torch.tensor([code_of[name] for name in class_folders(data.files)])
     given = noise.corrupt(truth, setting.transition(len(names)), generator)
     everyone = torch.arange(len(truth))
     trusted = torch.randperm(len(truth), generator=generator)[: min(TRUSTED_ROWS, len(truth) // 5)]

@@ -9,6 +9,9 @@ from typing import Annotated, Any, get_type_hints
 
 from rich.markup import escape
 from typer import Option
+from typer.core import TyperCommand
+
+from dmlp_cli.errors import DmlpError
 
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result on one machine.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. The default is the best one present.")]
@@ -24,7 +27,21 @@ PurifiedFolder = Annotated[Path, Option(help="The folder that dmlp purify wrote.
 NewClasses = Annotated[
     list[str] | None, Option("--new-class", help="Confirm that a new or doubted label is a class. Repeatable.")
 ]
+PATH_FLAGS = ("--features", "--labels", "--val-features", "--images", "--purified", "--model", "--monitor")
 PANELS = {"tables": "Tables", "paper": "With --preset paper", "optimisation": "Optimisation"}
+
+
+class Command(TyperCommand):
+    def parse_args(self, context: Any, args: list[str]) -> list[str]:
+        """An input that is given twice would otherwise be dropped without a word."""
+        given = [arg.partition("=")[0] for arg in args]
+        single = (each.opts[0] for each in self.params if not each.multiple and each.opts[0] in PATH_FLAGS)
+        if twice := next((flag for flag in single if given.count(flag) > 1), None):
+            raise DmlpError(
+                f"{twice} is given twice, and dmlp {self.name} takes one. To join data sets, put them in one "
+                "folder or table and run dmlp features, which encodes only what is new."
+            )
+        return super().parse_args(context, args)
 
 
 def parameters_of(options: type, panel: str) -> list[inspect.Parameter]:

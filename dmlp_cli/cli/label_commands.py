@@ -18,7 +18,7 @@ CheckOrder = Annotated[bool, Option(help="Stop if the labels are at chance on em
 
 
 def features(
-    images: Annotated[Path, Argument(help="Class folders, or any folder with --labels.")],
+    images: Annotated[Path, Argument(help="Class folders, Parquet that holds images, or any folder with --labels.")],
     labels: Annotated[Path | None, Option(help="A table of ids (paths inside IMAGES) and given labels.")] = None,
     encoder: Annotated[str, Option(help="A timm name, a pretrain folder or a plugin's encoder.")] = DEFAULT_ENCODER,
     image_size: flags.ImageSize = None,
@@ -32,7 +32,7 @@ def features(
     json: flags.Json = False,
     tables: TableOptions = TableOptions(),
 ) -> None:
-    """Encode images with a frozen encoder. A run that was cut short resumes."""
+    """Encode the images that are new or changed, with a frozen encoder. A run that was cut short resumes."""
     result = api.features(
         images,
         labels=labels,

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from dmlp_cli.cli import label_commands, model_commands, plugin_commands
-from dmlp_cli.cli.flags import with_option_groups
+from dmlp_cli.cli.flags import Command, with_option_groups
 from dmlp_cli.cli.plugin_flags import command_class
 from dmlp_cli.cli.process import tune_process
 from dmlp_cli.cli.terminal import say
@@ -32,7 +32,7 @@ for command in (
     label_commands.demo,
 ):
     plugged = PLUGGED.get(command.__name__)
-    app.command(cls=command_class(*plugged) if plugged else None)(with_option_groups(command))
+    app.command(cls=command_class(*plugged) if plugged else Command)(with_option_groups(command))
 
 
 def _show_version(wanted: bool) -> None:

@@ -73,7 +73,7 @@ def train(
         else:
             say(f"It is not a stock timm model. Load it with dmlp_cli.load_model({str(out)!r}).")
         test = "TEST_IMAGES" if result.takes_images else "--features TEST.safetensors --labels TEST.csv"
-        say(f"Next: dmlp evaluate {test}{flag('--model', out, 'model')}")
+        say(f"Next: dmlp evaluate{'' if result.has_held_out else ' ' + test}{flag('--model', out, 'model')}")
 
     finish(result, json, describe)
 
@@ -84,11 +84,15 @@ def evaluate(
     features: TestFeatures = None,
     purified: Annotated[Path | None, Option(help="Score the labels in this folder, not a model.")] = None,
     labels: Annotated[Path | None, Option(help="The true labels. Class folders need none.")] = None,
+    out: Annotated[Path, Option(help="The table of held-out rows that the model gets wrong.")] = Path(
+        "disagreements.csv"
+    ),
     device: flags.Device = None,
+    overwrite: flags.Overwrite = False,
     json: flags.Json = False,
     tables: TableOptions = TableOptions(),
 ) -> None:
-    """Score a model on test images, or purified labels against the true ones."""
+    """Score a model on the held-out split or on test images, or purified labels against the true ones."""
     reporter = TerminalReporter()
     if purified is None:
         scores = api.evaluate_model(
@@ -96,7 +100,9 @@ def evaluate(
             model=model or "model",
             features=features,
             labels=labels,
+            out=out,
             device=device,
+            overwrite=overwrite,
             tables=tables,
             reporter=reporter,
         )

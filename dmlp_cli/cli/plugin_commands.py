@@ -7,7 +7,7 @@ from dmlp_cli.specs import API_VERSION
 
 
 def plugins(json: flags.Json = False) -> None:
-    """List the installed encoders, methods and exporters, and any plugin that failed to load."""
+    """List the installed encoders, methods, exporters and readers, and any plugin that failed to load."""
     installed = registry.installed()
 
     def describe() -> None:

@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 from dmlp_cli import registry
-from dmlp_cli.cli.flags import parameters_of, with_parameters
+from dmlp_cli.cli.flags import Command, parameters_of, with_parameters
 from dmlp_cli.errors import DmlpError
 
 OPTIONS = "dmlp.plugin_options"
@@ -20,7 +20,7 @@ def plugin_options(context: typer.Context) -> dict[str, Any]:
 def command_class(kind: str, chooser: str) -> type[TyperCommand]:
     """A command whose parameter `chooser` names a plugin of this kind."""
 
-    class WithPluginFlags(TyperCommand):
+    class WithPluginFlags(Command):
         def parse_args(self, context: Any, args: list[str]) -> list[str]:
             default = next(parameter.default for parameter in self.params if parameter.name == chooser)
             offer = registry.find(kind, _value_of(f"--{chooser}", args) or str(default))

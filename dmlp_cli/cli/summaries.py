@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dmlp_cli.cli.terminal import percent, say, show_table
-from dmlp_cli.errors import listed
+from dmlp_cli.errors import listed, some_of
 
 if TYPE_CHECKING:
     from dmlp_cli.pipeline.evaluate_labels import LabelScores
@@ -31,7 +31,14 @@ def describe_classes(sizes: dict[str, int]) -> None:
 def describe_purified(summary: dict[str, Any], out: Path) -> None:
     assessment = summary["assessment"]
     filled = f", and labelled {summary['newly_labelled']:,} that had none" if summary["newly_labelled"] else ""
-    say(f"Changed {summary['changed']:,} of {summary['rows']:,} labels{filled}.", "bold")
+    held_out = summary["held_out"] or {"rows": 0}
+    say(f"Changed {summary['changed']:,} of {summary['rows'] - held_out['rows']:,} labels{filled}.", "bold")
+    if held_out["rows"]:
+        say(
+            f"Held out: {held_out['rows']:,} more rows, unchanged. {held_out['suspect']:,} of their labels are suspect."
+        )
+        if unknown := held_out["unknown_classes"]:
+            say(f"No training row has their classes {some_of(unknown)}, so those are not checked.", "yellow")
     say(f"Estimated noise rate: {_noise(summary)} of the given labels were wrong.")
     say("Rows: " + ", ".join(f"{count:,} {action}" for action, count in summary["actions"].items() if count) + ".")
     if assessment["after"]:
@@ -74,6 +81,16 @@ def describe_label_scores(scores: "LabelScores") -> None:
 
 def describe_model_scores(scores: "ModelScores") -> None:
     say(f"Accuracy: {percent(scores.accuracy)} on {scores.rows:,} rows.", "bold")
+    if scores.suspect:
+        say(
+            f"{scores.suspect:,} of these labels are suspect. On the other rows, which are easier, "
+            f"it is {percent(scores.accuracy_on_others)}.",
+            "yellow",
+        )
+    elif scores.suspect == 0:
+        say("None of these labels is suspect.")
+    if scores.disagreements:
+        say(f"{scores.disagreements} has the disagreements. Fill in its label column and pass it to dmlp purify --val.")
     say(f"Balanced accuracy: {percent(scores.balanced_accuracy)}. Top-5: {percent(scores.top5_accuracy)}.\n")
     classes = list(scores.per_class.items())
     if len(classes) > CLASSES_SHOWN:

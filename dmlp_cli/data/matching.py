@@ -39,7 +39,7 @@ def edited_classes(
 ) -> Classes:
     """The classes in labels.csv as it is now. Someone editing it may have typed Cat for cat, or a new name."""
     labels = purified.given_labels if given_labels else purified.labels
-    labels = [label for label, action in zip(labels, purified.actions, strict=True) if action != "skipped"]
+    labels = [labels[row] for row in purified.training_rows]
     classes = Classes.extending(purified.summary["classes"], labels)
     sizes = purified.summary["rows_before" if given_labels else "rows_after"]
     new_classes.check_edits(classes, sizes, classes.codes(labels), confirmed, folder / LABELS)

@@ -1,12 +1,12 @@
 """Feed a folder of images to a network, in batches that suit the device."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from dmlp_cli.data.images.loading import as_unit_floats, decode_batches
+from dmlp_cli.data.images.sources import Images
 from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.specs import Preprocessing
 
@@ -27,7 +27,7 @@ def batches_of(files: Sequence[str], size: int, device: torch.device) -> list[Se
 
 
 def decoded_images(
-    folder: Path, batches: Sequence[Sequence[str]], preprocessing: Preprocessing, device: torch.device
+    folder: Images, batches: Sequence[Sequence[str]], preprocessing: Preprocessing, device: torch.device
 ) -> Iterator[tuple[Tensor, dict[int, str]]]:
     """Each batch as a network takes it, with the reasons for its unreadable images."""
     for pixels, problems in decode_batches(folder, batches, preprocessing, device):

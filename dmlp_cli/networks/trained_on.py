@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.matrix import Matrix
 from dmlp_cli.tensors import chunks
@@ -18,11 +19,13 @@ TRAINED_ON = "trained_on.safetensors"
 BYTES_HASHED = 1 << 16
 
 
-def hash_images(folder: Path, files: Iterable[str]) -> Tensor:
+def hash_images(folder: Images, files: Iterable[str]) -> Tensor:
     """A number for each file, by which a copy of it is known under any name. Unreadable files get 0."""
 
     def content(file: str) -> bytes:
-        with suppress(OSError), open(os.path.join(folder, file), "rb", buffering=0) as image:
+        if isinstance(found := folder[file], bytes):
+            return found and found[:BYTES_HASHED] + str(len(found)).encode()
+        with suppress(OSError), open(found, "rb", buffering=0) as image:
             return image.read(BYTES_HASHED) + str(os.fstat(image.fileno()).st_size).encode()
         return b""
 

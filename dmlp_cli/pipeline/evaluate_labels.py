@@ -34,7 +34,7 @@ class LabelScores:
 def evaluate_labels(
     purified: PathLike, labels: PathLike, *, tables: TableOptions = TableOptions(), reporter: Reporter = Reporter()
 ) -> LabelScores:
-    """Score the rows that `labels` gives a true label for. Trusted and skipped rows do not count."""
+    """Score the rows that `labels` gives a true label for. Trusted, held-out and skipped rows do not count."""
     result, table = read_purified(Path(purified), tables.encoding), read_table(Path(labels), tables, reporter)
     index = IdIndex(result.ids, result.files, result.images.name if result.images else "")
     located = index.locate(table)
@@ -44,7 +44,7 @@ def evaluate_labels(
         table, [name if row is None else row for name, row in zip(table.ids, located, strict=True)], reporter
     )
     truth = {row: label for row, (_, label) in merged.items() if isinstance(row, int) and label}
-    rows = [row for row in truth if result.actions[row] not in ("trusted", "skipped")]
+    rows = [row for row in result.training_rows if row in truth and result.actions[row] != "trusted"]
     if not rows:
         raise DmlpError(
             f"{table.path} has no label for any row that was not trusted. Pass the true labels of other rows."

@@ -1,17 +1,23 @@
 """`dmlp export`: give the corrected data set back in the user's layout."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dmlp_cli import registry
+from dmlp_cli.data import splits
+from dmlp_cli.data.classes import Classes, same_class
 from dmlp_cli.data.exporting import ExportRow, ExportTask
-from dmlp_cli.data.images.listing import Listing, stat_files, warn_of_problems
+from dmlp_cli.data.freshness import warn_if_table_changed
+from dmlp_cli.data.images.listing import Listing, warn_of_problems
 from dmlp_cli.data.images.locating import locate_images
+from dmlp_cli.data.images.sources import Images, Shards, open_images
 from dmlp_cli.data.matching import edited_classes
 from dmlp_cli.data.stored import class_folders, writing
-from dmlp_cli.data.stored.purified import read_purified
+from dmlp_cli.data.stored.purified import Purified, read_purified
+from dmlp_cli.errors import DmlpError
 from dmlp_cli.paths import PathLike
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import build_options
@@ -22,7 +28,7 @@ class ExportResult:
     out: Path
     exported: int
     review: int
-    """Rows for review, which are not counted in `exported`."""
+    """Training rows for review, which are not counted in `exported`."""
     left_out: int
 
 
@@ -45,22 +51,26 @@ def export(
     result, out = read_purified(Path(purified), encoding), Path(out or offer.spec.default_out or format)
     classes = edited_classes(result, Path(purified), False, new_classes, reporter)
     kept = [row for row, action in enumerate(result.actions) if action != "skipped" and result.labels[row]]
+    warn_if_table_changed(result, reporter)
     folder, files, originals = result.images, result.files or result.ids, {}
+    source: Images | None = None
     if images or offer.spec.needs_images:
-        folder, files = locate_images(result.listing, result.images, images)
-        folder = folder.resolve()
-    if folder and offer.spec.needs_images:
+        source, files = locate_images(result.listing, result.images, images)
+        folder = source.place.resolve()
+    elif folder:
+        with suppress(DmlpError):
+            source = open_images(folder)
+    if folder and source and (offer.spec.needs_images or isinstance(source, Shards)):
         originals = {name: f"{folder}/{file}" for name, file in zip(result.ids, files, strict=True) if file}
         class_folders.check_place(out, [folder, Path(purified)], originals.values())
-        present = dict(zip(kept, stat_files(folder, [files[row] for row in kept]), strict=True))
-        missing = {row: "no such image" for row in kept if not (files[row] and present[row])}
+        sizes = source.sizes([files[row] for row in kept])
+        missing = {row: "no such image" for row, size in zip(kept, sizes, strict=True) if size is None}
         warn_of_problems(Listing(result.ids, [], problems=missing), reporter)
         kept = [row for row in kept if row not in missing]
 
-    labels, confidence = (
-        classes.spell(classes.codes([result.labels[row] for row in kept])),
-        result.confidence.nan_to_num().tolist(),
-    )
+    classes = Classes.extending(classes.names, chosen := [result.labels[row] for row in kept])
+    confidence, held_out = result.confidence.nan_to_num().tolist(), set(splits.held_out(result.listing.splits))
+    split_of = _one_spelling_each(result.listing.splits)
     rows = [
         ExportRow(
             result.ids[row],
@@ -69,10 +79,30 @@ def export(
             round(confidence[row], 4),
             result.actions[row],
             files[row] or result.ids[row],
+            split_of[row] if split_of else "",
+            row in held_out,
+            _is_edited(result, row, row in held_out),
         )
-        for row, label in zip(kept, labels, strict=True)
+        for row, label in zip(kept, classes.spell(classes.codes(chosen)), strict=True)
     ]
+    task = ExportTask(rows, classes.names, folder, out, reporter, originals, not copy, overwrite, result, source)
     with writing.sole_writer(out):
-        offer.load()(settings, ExportTask(rows, classes.names, folder, out, reporter, originals, not copy, overwrite))
-    review = sum(row.action == "review" for row in rows)
+        offer.load()(settings, task)
+    review = sum(row.action == "review" and not row.is_held_out for row in rows)
     return ExportResult(out, len(rows) - review, review, len(result.ids) - len(rows))
+
+
+def _one_spelling_each(column: list[str] | None) -> list[str] | None:
+    """`Train` and `train` are one folder, which rows with no split join."""
+    if column is None:
+        return None
+    spelling = {name.casefold(): name for name in reversed(dict.fromkeys(column))}
+    spelling[""] = next((name for name in spelling.values() if splits.kind_of(name) == splits.TRAIN), splits.TRAIN)
+    return [spelling[name.casefold()] for name in column]
+
+
+def _is_edited(result: Purified, row: int, is_held_out: bool) -> bool:
+    """The purifier leaves a row its given label, or gives it the predicted one."""
+    label, given = result.labels[row], result.given_labels[row]
+    own = (given,) if is_held_out else (given, result.predicted_labels[row])
+    return result.actions[row] != "trusted" and label not in own and not any(same_class(label, each) for each in own)

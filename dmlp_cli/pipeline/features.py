@@ -5,33 +5,46 @@ import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dmlp_cli import processes
-from dmlp_cli.data import spellings
+from dmlp_cli.data import spellings, splits
 from dmlp_cli.data.classes import Classes, check_repeated
 from dmlp_cli.data.images import survey
-from dmlp_cli.data.images.listing import Listing, list_images, stat_files, warn_of_problems
+from dmlp_cli.data.images.contents import read_contents, rows_with
+from dmlp_cli.data.images.listing import list_images, warn_of_problems
+from dmlp_cli.data.images.sources import Images, open_images
 from dmlp_cli.data.matching import warn_of_spellings
 from dmlp_cli.data.stored import formats, writing
-from dmlp_cli.data.stored.feature_file import FeatureSet, describe, open_features, save_features
+from dmlp_cli.data.stored.feature_file import (
+    FeatureSet,
+    features_header,
+    like_ranges,
+    open_features,
+    save_features,
+    stored_contents,
+)
 from dmlp_cli.data.stored.matrix import Matrix
+from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.stored.writing import together
 from dmlp_cli.data.tables.table import read_table
-from dmlp_cli.errors import DmlpError
+from dmlp_cli.errors import DmlpError, some_of
 from dmlp_cli.hardware import choose_device, fast_dtype
 from dmlp_cli.networks.encoders import load_encoder, record_of
-from dmlp_cli.networks.inference import batches_of, decoded_images
-from dmlp_cli.networks.network import Network
+from dmlp_cli.networks.encoding import encode, read_part
+from dmlp_cli.networks.inference import batch_size_for, batches_of
 from dmlp_cli.paths import PathLike, optional_path
-from dmlp_cli.progress import Reporter
+from dmlp_cli.progress import Reporter, Silent
 from dmlp_cli.settings import DEFAULT_ENCODER, TableOptions
 from dmlp_cli.specs import Encoder, EncoderRequest
+
+ROWS_COPIED_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -63,42 +76,81 @@ def features(
     tables: TableOptions = TableOptions(),
     reporter: Reporter = Reporter(),
 ) -> FeaturesResult:
-    """Encode class folders, or a folder and its `labels` table. A run that was cut short resumes."""
-    folder, out, table_path, place = Path(images), Path(out), optional_path(labels), choose_device(device)
+    """Encode class folders, shards, or either with a `labels` table. Images that `out` already holds are kept."""
+    out, table_path, place = Path(out), optional_path(labels), choose_device(device)
     if value_range and not -math.inf < value_range[0] < value_range[1] < math.inf:
         raise DmlpError(f"--value-range takes the value of black, then a higher one for white, not {value_range}.")
     with together(place, out, reporter, is_folder=False) as reporter:
         earlier = _check_output(out, overwrite, table_path)
-        listing = list_images(folder, read_table(table_path, tables, reporter) if table_path else None, reporter)
+        table, source = TableRecord.of(table_path, tables) if table_path else None, open_images(Path(images))
+        listing = list_images(
+            source, read_table(table_path, tables, reporter) if table_path else None, reporter, tables
+        )
         if table_path:
             check_repeated(listing.labels, table_path)
-        rows = [row for row in range(len(listing)) if row not in listing.problems]
-        files = [(listing.files or listing.ids)[row] for row in rows]
-        loaded, _ = load_encoder(EncoderRequest(str(encoder), image_size, survey.typical_side(folder, files)))
-        loaded = loaded.reading(levels := value_range or survey.value_range(folder, files))
+        files, known = listing.files or listing.ids, stored_contents(out, earlier.listing) if earlier else None
+        contents = read_contents(source, files, known)
+        kept = rows_with(contents.digests, known.digests) if known else torch.full((len(files),), -1)
+
+        asked: dict[str, Any] = {
+            "image_size": image_size,
+            "value_range": value_range,
+            "label_column": tables.label_column,
+        }
+        has_grown = known and 2 * int((kept >= 0).sum()) >= min(len(files), len(known.files))
+        loaded = _load_encoder(str(encoder), asked, source, list(filter(None, files)), earlier if has_grown else None)
+        record, size, levels = (
+            record_of(loaded, str(encoder)),
+            loaded.preprocessing.size,
+            loaded.preprocessing.value_range,
+        )
         if not isinstance(levels, str):
             reporter.note(f"Deep images are read from {levels[0]:g} (black) to {levels[1]:g} (white).")
-        record, size = record_of(loaded, str(encoder)), loaded.preprocessing.size
-        batches = batches_of(files, size, place)
-        work = formats.fingerprint(
-            record.fingerprint, levels, files, stat_files(folder, files), len(batches[0]), str(fast_dtype(place))
-        )
-        header = describe(record, folder, formats.fingerprint(work, listing.ids, listing.labels, listing.extra))
-
-        parts, encoded = out.with_name(f".{out.name}.partial") / work, 0
-        if is_current := earlier == formats.stamp("features") | formats.as_json(header):
-            reporter.note(f"{out} is up to date.")
+        before = earlier.encoder if earlier else None
+        if not before or (before.fingerprint, before.preprocessing.value_range) != (record.fingerprint, levels):
+            kept.fill_(-1)
+        rows = [row for row in (kept < 0).nonzero()[:, 0].tolist() if row not in listing.problems]
+        rows = [rows[at] for at in source.reading_order([files[row] for row in rows])]
+        batches = batches_of([files[row] for row in rows], size, place)
+        work = formats.fingerprint(record.fingerprint, levels, contents.digests[rows], batch_size_for(size, place))
+        parts, encoded = out.with_name(f".{out.name}.partial") / f"{work}-{fast_dtype(place)}", 0
+        header = {
+            "encoder": asdict(record),
+            "images": str(source.place.resolve()),
+            "table": table and table.to_json(),
+            "made_in": str(out.resolve().parent),
+            "unlisted": len(source.files) - len(listing) + len(listing.problems),
+            "asked": asked,
+            "fingerprint": formats.fingerprint(record.fingerprint, levels, contents.digests, listing.ids),
+        }
+        is_current = (
+            earlier
+            and known
+            and not rows
+            and known.stamps.equal(contents.stamps)
+            and earlier.listing.labels == listing.labels
+        ) and formats.read_header(out) == formats.stamp("features") | formats.as_json(header)
+        if rows:
+            reporter.note(f"Encoding {len(rows):,} images with {encoder} at {size} px on {place.type}.")
+            encoded = encode(loaded, source, batches, parts, out, place, reporter)
         else:
-            reporter.note(f"Encoding {len(files):,} images with {encoder} at {size} px on {place.type}.")
-            encoded = _encode(loaded, folder, batches, parts, out, place, reporter)
-            processes.wait_for_all()
+            reporter.note(f"{out} is up to date." if is_current else "No image needs encoding.")
+        processes.wait_for_all()
 
         def conclude() -> tuple[dict[str, int], dict[str, str]]:
-            if is_current:
-                data = open_features(out, None, reporter)
-            else:
+            data = earlier
+            if not (is_current and data):
                 with writing.explaining_write_errors(out):
-                    data = _assemble(parts, batches, rows, listing, loaded.width, out, header)
+                    matrix, problems = _assemble(parts, batches, rows, kept, earlier, loaded.width)
+                whole = replace(listing, problems=dict(sorted((problems | listing.problems).items())))
+                if len(whole.problems) == len(listing):
+                    shutil.rmtree(parts.parent, ignore_errors=True)  # nothing here is worth resuming
+                    why = whole.problems[0]
+                    raise DmlpError(f"None of the images could be encoded. The first, {listing.ids[0]!r}: {why}.")
+                writing.write_file(out, lambda path: save_features(path, matrix, whole, contents, header))
+                data = FeatureSet(Matrix.of_array(matrix, str(out)), whole, str(header["fingerprint"]))
+            if held_out := len(data.held_out):
+                reporter.note(f"{held_out:,} rows are held out: {some_of(splits.held_out_names(data.listing.splits))}.")
             found = _class_sizes(data, reporter), warn_of_problems(data.listing, reporter)
             shutil.rmtree(parts.parent, ignore_errors=True)
             return found
@@ -114,100 +166,59 @@ def _class_sizes(data: FeatureSet, reporter: Reporter) -> dict[str, int]:
     return dict(zip(classes.names, counts.tolist(), strict=True))
 
 
-def _check_output(out: Path, overwrite: bool, table: Path | None) -> formats.Header | None:
-    """The header of the features that `out` holds now, if they may be kept."""
+def _check_output(out: Path, overwrite: bool, table: Path | None) -> FeatureSet | None:
+    """The features that `out` holds now, if they may be kept."""
     if out.suffix != ".safetensors" or out.is_dir():
         raise DmlpError(f"--out must name a .safetensors file, not {out}.")
     writing.check_not_input(out, [table])
     if overwrite or not out.exists():
         return None
     with suppress(DmlpError):
-        return formats.check_stamp(formats.read_header(out), "features", out)
+        if features_header(out):
+            return open_features(out, None, Silent())
     raise DmlpError(
         f"{out} is not a features file of this dmlp. Choose another --out, or pass --overwrite to replace it."
     )
 
 
-@torch.inference_mode()
-def _encode(
-    encoder: Encoder,
-    folder: Path,
-    batches: Sequence[Sequence[str]],
-    parts: Path,
-    out: Path,
-    device: torch.device,
-    reporter: Reporter,
-) -> int:
-    """Encode this process's share of the batches that have no file in `parts` yet."""
-    with writing.explaining_write_errors(out):
-        parts.mkdir(parents=True, exist_ok=True)
-    mine = range(processes.rank(), len(batches), processes.count())
-    todo = [number for number in mine if not _is_whole(_part(parts, number))]
-    total, remaining = (sum(len(batches[number]) for number in numbers) for numbers in (mine, todo))
-    if remaining < total:
-        reporter.note(f"Resuming: {total - remaining:,} images are already encoded.")
-    decoded = decoded_images(folder, [batches[number] for number in todo], encoder.preprocessing, device)
-    network, done = Network(encoder).frozen_on(device), total - remaining
-    # Each process does a like share, so the first one's progress stands for all.
-    everyone = processes.count()
-    with reporter.task("Encoding", total * everyone, "images", done * everyone) as advance:
-        for number, (images, problems) in zip(todo, decoded, strict=True):
-            values = network(images)
-            if values.shape != (len(images), encoder.width):
-                raise DmlpError(
-                    f"The encoder says it is {encoder.width} wide, but gave {tuple(values.shape)}. "
-                    "Its plugin is at fault."
-                )
-            with writing.explaining_write_errors(out):
-                formats.save_tensors(_part(parts, number), {"features": values.half()}, {"problems": problems})
-            done += len(images)
-            advance(done * everyone)
-    return remaining
+def _load_encoder(
+    name: str, asked: dict[str, Any], images: Images, files: list[str], like: FeatureSet | None
+) -> Encoder:
+    """A data set that has only grown keeps the size and the range of values that were chosen for it."""
+    before = like.encoder.preprocessing if like and like.encoder else None
+    side = like.asked.get("typical_side") if like else None
+    asked["typical_side"] = side = side or survey.typical_side(images, files)
+    encoder, _ = load_encoder(EncoderRequest(name, asked["image_size"], side))
+    levels = asked["value_range"] or survey.value_range(images, files)
+    if (
+        before
+        and not asked["value_range"]
+        and isinstance(before.value_range, tuple)
+        and like_ranges(before.value_range, levels)
+    ):
+        levels = before.value_range
+    return encoder.reading(levels)
 
 
 def _assemble(
-    parts: Path,
-    batches: Sequence[Sequence[str]],
-    rows: list[int],
-    listing: Listing,
-    width: int,
-    out: Path,
-    header: formats.Header,
-) -> FeatureSet:
+    parts: Path, batches: Sequence[Sequence[str]], rows: list[int], kept: Tensor, earlier: FeatureSet | None, width: int
+) -> tuple[Tensor, dict[int, str]]:
+    """Every row's features, and why some have none. `rows` were encoded, and `kept` has the others' earlier rows."""
+    parts.mkdir(parents=True, exist_ok=True)
     with (parts / "all").open("wb") as file:
         if hasattr(os, "posix_fallocate"):  # a full disk would otherwise kill the process on a write to the map
-            os.posix_fallocate(file.fileno(), 0, 2 * len(listing) * width)
-    matrix: Tensor = torch.from_numpy(np.memmap(parts / "all", np.float16, "r+", shape=(len(listing), width)))
-    problems, start = dict(listing.problems), 0
+            os.posix_fallocate(file.fileno(), 0, 2 * len(kept) * width)
+    matrix: Tensor = torch.from_numpy(np.memmap(parts / "all", np.float16, "r+", shape=(len(kept), width)))
+    problems, start = {}, 0
+    if earlier and (kept >= 0).any():
+        for at in (kept >= 0).nonzero()[:, 0].split(ROWS_COPIED_AT_ONCE):
+            matrix.numpy()[at.numpy()] = earlier.matrix.open()[kept[at].numpy()]
+        unreadable = torch.isin(kept, torch.tensor(list(earlier.listing.problems), dtype=torch.long)).nonzero()[:, 0]
+        problems = {row: earlier.listing.problems[int(kept[row])] for row in unreadable.tolist()}
     for number, batch in enumerate(batches):
-        values, failed = _read_part(_part(parts, number))
-        at = rows[start : start + len(batch)]
-        matrix[at] = values
-        problems |= {at[position]: why for position, why in failed.items()}
+        values, failed = read_part(parts, number)
+        encoded = rows[start : start + len(batch)]
+        matrix[encoded] = values
+        problems |= {encoded[position]: why for position, why in failed.items()}
         start += len(batch)
-    if len(problems) == len(listing):
-        shutil.rmtree(parts.parent, ignore_errors=True)  # nothing here is worth resuming
-        raise DmlpError(f"None of the images could be encoded. The first, {listing.ids[0]!r}: {problems[0]}.")
-    complete = replace(listing, problems=dict(sorted(problems.items())))
-    writing.write_file(out, lambda path: save_features(path, matrix, complete, header))
-    return FeatureSet(Matrix.of_array(matrix, str(out)), complete, header["fingerprint"])
-
-
-def _part(parts: Path, number: int) -> Path:
-    return parts / f"{number}.safetensors"
-
-
-def _read_part(part: Path) -> tuple[Tensor, dict[int, str]]:
-    """One batch's features, and the reason for each row that has none. Those rows are zero."""
-    values, header = formats.read_tensors(part)["features"], formats.read_header(part) or {}
-    failed = {int(position): why for position, why in header["problems"].items()}
-    not_finite = (~values.isfinite().all(1)).nonzero()[:, 0].tolist()
-    failed |= dict.fromkeys(not_finite, "the encoder gave NaN or too large a number")
-    values[list(failed)] = 0
-    return values, failed
-
-
-def _is_whole(part: Path) -> bool:
-    with suppress(DmlpError):
-        return formats.read_header(part) is not None
-    return False
+    return matrix, problems

@@ -7,17 +7,20 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from dmlp_cli.data.images.listing import Listing, find_images, list_images, warn_of_problems
+from dmlp_cli.data.images.listing import Listing, list_images, warn_of_problems
+from dmlp_cli.data.images.sources import Folder, Images, open_images
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.stored.feature_file import check_same_encoder, open_features
 from dmlp_cli.data.stored.matrix import Matrix
 from dmlp_cli.data.stored.purified import as_decimals
+from dmlp_cli.data.suffixes import has_image_suffix
 from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device, fast_dtype
 from dmlp_cli.networks.inference import batches_of, decoded_images
 from dmlp_cli.networks.models import Model, load_model
+from dmlp_cli.networks.provenance import warn_if_older
 from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import TableOptions
@@ -35,7 +38,7 @@ class Predictions:
     top_classes: Tensor
     """(rows, up to 5), most likely first; -1 for a row in `listing.problems`."""
     confidence: Tensor
-    source: Path | Matrix
+    source: Images | Matrix
 
     @property
     def labels(self) -> list[str]:
@@ -81,26 +84,40 @@ def classify(
     if (images is None) == (features is None):
         raise DmlpError("Pass either a folder of images or --features, and not both.")
     place, table = choose_device(device), read_table(labels, tables, reporter) if labels else None
-    source: Path | Matrix
-    if images is not None:
-        source = Path(images)
-        if table or class_folders:
-            listing = list_images(source, table, reporter)
-        elif source.is_file():
-            source, listing = source.parent, Listing([source.name], [""], [source.name])
-        else:
-            listing = Listing(files := find_images(source), [""] * len(files), files)
-        model = load_model(model_folder)
-        listing, tops = _classify_images(model, source, listing, place, reporter)
-    else:
+    source: Images | Matrix
+    if images is None:
         model = load_model(model_folder, backbone=False)
         if model.architecture and not model.frozen_on:
             raise DmlpError(f"{model_folder} was trained on images, so it takes a folder of images and not --features.")
         data = open_features(Path(features or ""), table, reporter, "--labels" if class_folders else None)
         check_same_encoder(data, model.frozen_on, model.head.in_features, f"the features of {model_folder}")
-        source, listing, head = data.matrix, data.listing, model.head.to(place)
-        parts = chunks(len(listing), max(head.in_features, head.out_features), place)
-        tops = [_top(head(source[part].to(place).float())) for part in parts]
+        source, listing = data.matrix, data.listing
+    else:
+        is_one = Path(images).is_file() and has_image_suffix(name := Path(images).name)
+        source = Folder(Path(images).parent) if is_one else open_images(Path(images))
+        if is_one and not (table or class_folders):
+            listing = Listing([name], [""], [name])
+        elif is_one:
+            raise DmlpError(f"{images} is one image. Pass a folder of them.")
+        elif table or class_folders:
+            listing = list_images(source, table, reporter, tables)
+        else:
+            listing = Listing(source.files, [""] * len(source.files), source.files)
+        model = load_model(model_folder)
+    warn_if_older(model_folder, model.training, reporter)
+    return run_model(model, source, listing, place, reporter)
+
+
+@torch.inference_mode()
+def run_model(
+    model: Model, source: Images | Matrix, listing: Listing, device: torch.device, reporter: Reporter
+) -> Predictions:
+    if isinstance(source, Matrix):
+        head = model.head.to(device)
+        parts = chunks(len(listing), max(head.in_features, head.out_features), device)
+        tops = [_top(head(source[part].to(device).float())) for part in parts]
+    else:
+        listing, tops = _classify_images(model, source, listing, device, reporter)
     top_classes, confidence = (torch.cat(column) for column in zip(*tops, strict=True))
     top_classes[list(listing.problems)], confidence[list(listing.problems)] = -1, torch.nan
     warn_of_problems(listing, reporter)
@@ -108,7 +125,7 @@ def classify(
 
 
 def _classify_images(
-    model: Model, folder: Path, listing: Listing, device: torch.device, reporter: Reporter
+    model: Model, folder: Images, listing: Listing, device: torch.device, reporter: Reporter
 ) -> tuple[Listing, list[tuple[Tensor, Tensor]]]:
     network = model.network.on(device)
     assert model.encoder

@@ -10,15 +10,10 @@ import torch
 from torch import Tensor
 
 from dmlp_cli import processes, registry
+from dmlp_cli.data import splits
 from dmlp_cli.data.classes import Classes
-from dmlp_cli.data.images.listing import (
-    Listing,
-    file_sizes,
-    find_images,
-    labels_from_folders,
-    list_images,
-    warn_of_problems,
-)
+from dmlp_cli.data.images.listing import Listing, list_images, warn_of_problems
+from dmlp_cli.data.images.sources import Images, open_images
 from dmlp_cli.data.images.survey import typical_side, value_range
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.writing import together
@@ -72,14 +67,14 @@ def pretrain(
     tables: TableOptions = TableOptions(),
     reporter: Reporter = Reporter(),
 ) -> PretrainResult:
-    """Learn from every image in the folder. Labels, from class folders or a table, feed only the monitors."""
+    """Learn from every image that is not held out. Labels, from class folders or a table, feed only the monitors."""
     offer, place = registry.find("pretrainer", method), choose_device(device)
     own_options = build_options(offer.spec.options, options or {}, f"The method {method}")
-    folder, name, output = Path(images), str(encoder), OutputFolder(Path(out), overwrite)
+    name, output = str(encoder), OutputFolder(Path(out), overwrite)
     output.check_not_encoder(name)
     with together(place, output.path, reporter) as reporter:
-        files = find_images(folder)
-        names = _labels_of(folder, files, labels, tables, reporter)
+        folder = open_images(Path(images))
+        files, names = _training_images(folder, labels, tables, reporter)
         side = typical_side(folder, files)
         # A bare architecture starts from scratch; a name that points to weights continues from them.
         if pretrained is None:
@@ -95,9 +90,7 @@ def pretrain(
         settings = with_defaults(optimisation, start.module, pretrained, epochs, len(files), size, BATCH_FACTOR)
         training = {"method": method, "options": asdict(own_options), "encoder": name, "pretrained": pretrained}
         training |= {"image_size": size, "flip": flip, "seed": seed} | asdict(settings)
-        fingerprint = formats.fingerprint(
-            training, record_of(start, name).fingerprint, files, file_sizes(folder, files)
-        )
+        fingerprint = formats.fingerprint(training, record_of(start, name).fingerprint, files, folder.sizes(files))
 
         if header := output.finished(fingerprint):
             reporter.note(f"{output.path} is up to date.")
@@ -122,15 +115,22 @@ def pretrain(
     return PretrainResult(output.path, training)
 
 
-def _labels_of(
-    folder: Path, files: list[str], labels: PathLike | None, tables: TableOptions, reporter: Reporter
-) -> list[str]:
-    if labels is None:
-        return labels_from_folders(files)
+def _training_images(
+    images: Images, labels: PathLike | None, tables: TableOptions, reporter: Reporter
+) -> tuple[list[str], list[str]]:
+    """Their files and labels."""
     # Images that the table leaves out are still learned from, so the listing's warning would mislead.
-    listing = list_images(folder, read_table(Path(labels), tables, reporter), Silent())
-    label_of = dict(zip(listing.files or [], listing.labels, strict=True))
-    return [label_of.get(file, "") for file in files]
+    listing = list_images(images, read_table(Path(labels), tables, reporter) if labels else None, Silent(), tables)
+    listed = listing.files or []
+    held_out = {listed[row] for row in splits.held_out(listing.splits)}
+    held_out |= {images.files[row] for row in splits.held_out(splits.find_splits({}, images.files))}
+    if held_out:
+        reporter.note(f"{len(held_out):,} held-out images are left out.")
+    files, label_of = (
+        [file for file in images.files if file not in held_out],
+        dict(zip(listed, listing.labels, strict=True)),
+    )
+    return files, [label_of.get(file, "") for file in files]
 
 
 def _monitor(store: ImageStore, labels: Tensor, epochs: int) -> Callable[[Network, int], dict[str, float]]:

@@ -10,8 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from dmlp_cli.data.images.listing import Listing
-from dmlp_cli.data.images.locating import images_at_hand
+from dmlp_cli.data.images.listing import Listing, with_splits
 from dmlp_cli.data.new_classes import check_moves
 from dmlp_cli.data.stored import purified as folder_format
 from dmlp_cli.data.stored import writing
@@ -27,6 +26,7 @@ from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.assessment import assess
 from dmlp_cli.purifier.auto.loop import fit_classifier, purify_auto
 from dmlp_cli.purifier.decisions import ACTIONS, SKIPPED, decide
+from dmlp_cli.purifier.held_out import with_held_out
 from dmlp_cli.purifier.job import Job, Naming, build_job, load_job, warn_of_placeholders
 from dmlp_cli.purifier.paper import purify_paper
 from dmlp_cli.purifier.problem import UNLABELLED, Posterior
@@ -60,16 +60,14 @@ def purify(
     out, val, labels, val_features = Path(out), path_list(val), optional_path(labels), optional_path(val_features)
     with writing.sole_writer(out):
         writing.check_replaceable(out, folder_format.FILES, overwrite, [Path(features), labels, val_features, *val])
-        job = load_job(
-            Path(features), labels, val, val_features, tables, check_order, Naming(new_classes, unlabelled), reporter
-        )
-        pictures = images_at_hand(job.data, images, reporter)
+        naming = Naming(new_classes, unlabelled)
+        job = load_job(Path(features), labels, val, val_features, images, tables, check_order, naming, reporter)
         purified, posterior = solve(job, preset, paper, seed, device, reporter)
-        if pictures:
-            purified.summary["inputs"]["images"] = str(pictures[0].resolve())
+        purified, likeliest = with_held_out(purified, job, posterior, seed)
+        if pictures := job.pictures:
+            purified.summary["inputs"]["images"] = str(pictures[0].place.resolve())
             purified = replace(purified, files=pictures[1])
 
-        likeliest = job.data.spread(posterior.top_classes, UNLABELLED)
         soft_labels = {"classes": likeliest.int(), "probabilities": job.data.spread(posterior.top_probabilities, 0)}
         writers = folder_format.writers(purified, soft_labels, {"weight": posterior.weight, "bias": posterior.bias})
         writers[folder_format.REPORT] = lambda path: write_report(path, purified, likeliest, pictures)
@@ -140,7 +138,7 @@ def solve(
         is_label_issue=job.data.spread(decisions.is_issue, False),
         actions=list(map(ACTIONS.__getitem__, job.data.spread(decisions.action, SKIPPED).tolist())),
         predicted_labels=predicted,
-        extra=listing.extra,
+        extra=with_splits(listing.extra, listing.splits),
         files=listing.files,
         summary=summarise(job, posterior, decisions, assessment, settings),
     ), posterior

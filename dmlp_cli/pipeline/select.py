@@ -7,7 +7,6 @@ from pathlib import Path
 
 import torch
 
-from dmlp_cli.data.images.locating import images_at_hand
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.errors import DmlpError
@@ -61,10 +60,9 @@ def select(
         raise DmlpError(f"--out must name a .csv file, not {table}.")
     with writing.sole_writer(table, is_folder=False):
         writing.check_replaceable(table.parent, [table.name, page.name], overwrite, [labels, *val])
-        job = load_job(
-            Path(features), labels, val, None, tables, check_order, Naming(new_classes, unlabelled), reporter
-        )
-        pictures, listing = images_at_hand(job.data, images, reporter), job.data.listing
+        naming = Naming(new_classes, unlabelled)
+        job = load_job(Path(features), labels, val, None, images, tables, check_order, naming, reporter)
+        pictures, listing = job.pictures, job.data.listing
         if not job.problem.untrusted.any():
             raise DmlpError("Every row is already verified.")
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from dmlp_cli import registry
+from dmlp_cli.data import splits
+from dmlp_cli.data.freshness import warn_if_table_changed
 from dmlp_cli.data.matching import edited_classes
 from dmlp_cli.data.stored.purified import read_purified
 from dmlp_cli.data.stored.writing import together
@@ -32,6 +34,8 @@ class TrainResult:
     takes_images: bool
     training: dict[str, Any]
     """The settings used, and the last epoch's metrics."""
+    has_held_out: bool
+    """Whether the data set has a split to score the model on."""
 
 
 def train(
@@ -63,6 +67,7 @@ def train(
     training = {"method": method, "options": asdict(settings), "given_labels": given_labels, "seed": seed}
     with together(place, folder.path, reporter) as reporter:
         source = read_purified(Path(purified), tables.encoding)
+        warn_if_table_changed(source, reporter)
         classes = edited_classes(source, Path(purified), given_labels, new_classes, reporter)
         data = TrainingSet.of(source, Path(purified), classes, given_labels)
         job = TrainingJob(offer, settings, source, Path(purified), data, training, folder, seed, place)
@@ -77,5 +82,10 @@ def train(
             watched = list_monitor(Path(monitor), optional_path(monitor_labels), tables, reporter) if monitor else None
             header = fit_network(job, encoder, image_size, optimisation, flip, images, watched, reporter)
     return TrainResult(
-        folder.path, len(data.classes), header["head"] != OWN_HEAD, bool(header["architecture"]), header["training"]
+        folder.path,
+        len(data.classes),
+        header["head"] != OWN_HEAD,
+        bool(header["architecture"]),
+        header["training"],
+        bool(splits.rows_to_score(source.listing.splits, source.labels)),
     )

@@ -58,7 +58,7 @@ def decide(problem: Problem, posterior: Posterior, assessment: Assessment) -> De
 
     label[trusted_rows], confidence[trusted_rows], action[trusted_rows] = truth, 1.0, TRUSTED
     quality[trusted_rows] = (given[trusted_rows] == truth).float()
-    suspect = (1 - quality > _flag_threshold(1 - quality[labelled])) & (not assessment.keeps_given)
+    suspect = (1 - quality > flag_threshold(1 - quality[labelled])) & (not assessment.keeps_given)
     predicted = label if assessment.keeps_given else torch.where(spared, posterior.top_classes[:, 0], label)
     return Decisions(label, predicted, confidence, quality, labelled & (suspect | (label != given)), action)
 
@@ -93,7 +93,7 @@ def _in_core_of_rare_class(problem: Problem, posterior: Posterior, label: Tensor
     return posterior.in_core & _in_rare_class(problem, label) & ~refuted[problem.given]
 
 
-def _flag_threshold(doubt: Tensor) -> float:
+def flag_threshold(doubt: Tensor) -> float:
     """The cut on P(wrong) with the best expected F1, which lies at half of that F1."""
     threshold = 0.5
     for _ in range(4):

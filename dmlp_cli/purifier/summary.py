@@ -57,6 +57,7 @@ def summarise(
             for (old, new), rows in moves.most_common(CONFUSIONS_KEPT)
         ],
         "skipped": {data.listing.ids[row]: reason for row, reason in data.listing.problems.items()},
+        "held_out": None,
         "settings": settings,
         "inputs": {
             "fingerprint": content,
@@ -66,6 +67,8 @@ def summarise(
             "width": data.matrix.shape[1],
             "encoder": asdict(data.encoder) if data.encoder else None,
             "images": str(data.images) if data.images else None,
+            "table": data.table.to_json() if data.table else None,
+            "label_column": data.asked.get("label_column"),
         },
     }
 

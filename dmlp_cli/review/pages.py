@@ -13,13 +13,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dmlp_cli.data.images.listing import Listing, stat_files
+from dmlp_cli.data.images.listing import Listing
+from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.stored.purified import Purified
 from dmlp_cli.purifier.decisions import ACTIONS, RELABEL, REVIEW
 from dmlp_cli.review.thumbnails import thumbnails
 from dmlp_cli.tensors import rank_within_class
 
-Pictures = tuple[Path, list[str]] | None
+Pictures = tuple[Images, list[str]] | None
 MOST_CARDS, FEWEST_CARDS = 1200, 120
 # Large photos take long to decode, so the report shows fewer of them.
 MOST_BYTES_DECODED = 200_000_000
@@ -31,7 +32,7 @@ def write_report(path: Path, purified: Purified, top_classes: Tensor, pictures: 
     summary, names = purified.summary, purified.summary["classes"]
     rows = _rows_to_show(purified, top_classes[:, 0])
     if pictures:
-        sizes = (stat[0] if stat else 0 for stat in stat_files(pictures[0], [pictures[1][row] for row in rows]))
+        sizes = (size or 0 for size in pictures[0].sizes([pictures[1][row] for row in rows]))
         rows = rows[: max(FEWEST_CARDS, sum(total <= MOST_BYTES_DECODED for total in accumulate(sizes)))]
     details = zip(rows, purified.confidence[rows].tolist(), top_classes[rows, :SUGGESTIONS].tolist(), strict=True)
     cards = [

@@ -4,9 +4,9 @@ import base64
 import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from dmlp_cli.data.images.decoders import UnreadableImage
+from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.images.squares import decode
 from dmlp_cli.data.images.survey import value_range
 from dmlp_cli.limits import cores
@@ -19,17 +19,19 @@ QUALITY, BYTES_PER_PIXEL = 70, 0.4
 QUALITY_OF_SMALL = 92
 
 
-def thumbnails(folder: Path, files: Sequence[str]) -> list[str]:
+def thumbnails(folder: Images, files: Sequence[str]) -> list[str]:
     """A data URL for each file, smaller when they are many. Blank if it is unreadable or the page is full."""
     side = max(SMALLEST_SIDE, min(LARGEST_SIDE, int((MOST_BYTES / BYTES_PER_PIXEL / max(1, len(files))) ** 0.5)))
-    levels = value_range(folder, files)
+    order = folder.reading_order(files)
+    levels = value_range(folder, [files[at] for at in order])
     with ThreadPoolExecutor(cores()) as pool:
-        urls = list(pool.map(lambda file: _thumbnail(folder / file, side, levels), files))
+        made = dict(zip(order, pool.map(lambda at: _thumbnail(folder[files[at]], side, levels), order), strict=True))
+    urls = [made[at] for at in range(len(files))]
     size = 0
     return [url if (size := size + len(url)) <= MOST_BYTES else "" for url in urls]
 
 
-def _thumbnail(path: Path, side: int, levels: ValueRange) -> str:
+def _thumbnail(path: str | bytes, side: int, levels: ValueRange) -> str:
     try:
         image = decode(path, side, levels)
     except UnreadableImage:

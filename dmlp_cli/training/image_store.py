@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from dmlp_cli import processes
 from dmlp_cli.data.images.loading import as_unit_floats, decode_batch, decode_batches
+from dmlp_cli.data.images.sources import Images
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import free_memory
 from dmlp_cli.limits import cores
@@ -24,7 +24,7 @@ SHARE_OF_GPU, SHARE_OF_HOST = 0.3, 0.6
 
 @dataclass(frozen=True)
 class ImageStore:
-    folder: Path
+    folder: Images
     files: list[str]
     preprocessing: Preprocessing
     device: torch.device
@@ -34,7 +34,7 @@ class ImageStore:
 
     @classmethod
     def load(
-        cls, folder: Path, files: list[str], preprocessing: Preprocessing, device: torch.device, reporter: Reporter
+        cls, folder: Images, files: list[str], preprocessing: Preprocessing, device: torch.device, reporter: Reporter
     ) -> "ImageStore":
         """Reads every image, even if none is kept, so that the unreadable ones are known before training."""
         shape = (len(files), preprocessing.size, preprocessing.size, 3)
@@ -52,7 +52,9 @@ class ImageStore:
                 start += len(batch)
                 advance(start)
         if len(problems) == len(files):
-            raise DmlpError(f"None of the images in {folder} can be read. The first, {files[0]!r}: {problems[0]}.")
+            raise DmlpError(
+                f"None of the images in {folder.place} can be read. The first, {files[0]!r}: {problems[0]}."
+            )
         return cls(folder, files, preprocessing, device, pixels, problems)
 
     def readable(self) -> Tensor:
@@ -74,7 +76,8 @@ class ImageStore:
         for files, (_, problems) in zip(parts, decoded, strict=True):
             for position, reason in problems.items():
                 raise DmlpError(
-                    f"{self.folder / files[position]} became unreadable ({reason}). Restore it and run again to resume."
+                    f"{self.folder.place / files[position]} became unreadable ({reason}). "
+                    "Restore it and run again to resume."
                 )
         return as_unit_floats(torch.cat([part.pixels for part in decoded]), self.device)
 

@@ -13,6 +13,7 @@ from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.purified import Purified
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.networks.models import Model, model_header, model_writers
+from dmlp_cli.networks.provenance import describe_labels
 from dmlp_cli.tensors import linear_layer
 from dmlp_cli.training.output import OutputFolder
 from dmlp_cli.training.training_set import TrainingSet
@@ -34,7 +35,8 @@ class TrainingJob:
         """The run's settings as its model stores them, with a fingerprint of them and of the inputs."""
         settings, data, given = self.settings | settings, self.data, self.data.supervision
         parts = (settings, data.classes, data.rows, given.labels, given.weights, given.noise_rate, *inputs)
-        return settings | {"fingerprint": formats.fingerprint(*parts)}
+        labels = describe_labels(self.source, self.source_folder, self.out.path)
+        return settings | {"fingerprint": formats.fingerprint(*parts), "purified": labels}
 
     def shippable(self, head: object, width: int) -> nn.Linear:
         """The head as the plain linear layer that a model folder holds."""

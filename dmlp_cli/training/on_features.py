@@ -9,7 +9,7 @@ from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.feature_file import features_header
 from dmlp_cli.data.stored.matrix import Matrix, open_matrix
-from dmlp_cli.data.stored.purified import CLASSIFIER
+from dmlp_cli.data.stored.purified import CLASSIFIER, Purified
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.networks.encoders import rebuild_encoder, record_of
 from dmlp_cli.networks.models import Model
@@ -36,17 +36,7 @@ def fit_head(job: TrainingJob, features: Path | None, images: PathLike | None, r
     encoder, architecture = _load_unchanged(record) if record else (None, None)
 
     def matrix() -> Matrix:
-        path = features or Path(inputs["features_file"])
-        found = open_matrix(path) if path.is_file() else None
-        if not found or _fingerprint_of(path, found) != inputs["features"]:
-            raise DmlpError(
-                f"The features that were purified are no longer in {path}. Pass their file with --features."
-            )
-        if formats.fingerprint(source.ids) != inputs["ids"]:
-            raise DmlpError(
-                f"The rows of {purified / 'labels.csv'} no longer follow the features. Restore their order."
-            )
-        return found.keeping(data.rows)
+        return purified_features(source, purified, features).keeping(data.rows)
 
     head = None if training["given_labels"] else linear_layer(classifier["weight"], classifier["bias"])
     if data.classes != source.summary["classes"]:  # a person has added a class to labels.csv
@@ -63,7 +53,8 @@ def fit_head(job: TrainingJob, features: Path | None, images: PathLike | None, r
         with suppress(DmlpError):
             hashes.append(hash_rows(matrix()))
         with suppress(DmlpError):
-            hashes.append(hash_images(*locate_images(source.listing, source.images, images)))
+            folder, files = locate_images(source.listing, source.images, images)
+            hashes.append(hash_images(folder, [files[row] for row in data.rows.tolist()]))
         return torch.cat(hashes)
 
     return job.ship(Model(data.classes, head, encoder, architecture, record, training), trained_on, trained=False)
@@ -78,6 +69,19 @@ def _load_unchanged(record: EncoderRecord) -> tuple[Encoder, EncoderRequest]:
     return encoder.reading(record.preprocessing.value_range), architecture
 
 
-def _fingerprint_of(path: Path, matrix: Matrix) -> str:
-    header = features_header(path)
-    return str(header["fingerprint"]) if header else matrix.fingerprint()
+def purified_features(source: Purified, folder: Path, moved_to: Path | None) -> Matrix:
+    """With a row for each one of labels.csv."""
+    inputs = source.summary["inputs"]
+    path = moved_to or Path(inputs["features_file"])
+    found = open_matrix(path) if path.is_file() else None
+    if (
+        not found
+        or (features_header(path) or {"fingerprint": found.fingerprint()})["fingerprint"] != inputs["features"]
+    ):
+        raise DmlpError(
+            f"The features that were purified are no longer in {path}. Pass their file with --features, "
+            "or run dmlp purify again."
+        )
+    if formats.fingerprint(source.ids) != inputs["ids"]:
+        raise DmlpError(f"The rows of {folder / 'labels.csv'} no longer follow the features. Restore their order.")
+    return found

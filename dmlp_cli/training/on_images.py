@@ -6,8 +6,9 @@ from pathlib import Path
 
 import torch
 
-from dmlp_cli.data.images.listing import Listing, file_sizes, list_images, warn_of_problems
+from dmlp_cli.data.images.listing import Listing, list_images, warn_of_problems
 from dmlp_cli.data.images.locating import locate_images
+from dmlp_cli.data.images.sources import Images, open_images
 from dmlp_cli.data.images.survey import typical_side, value_range
 from dmlp_cli.data.matching import codes_among
 from dmlp_cli.data.stored import formats
@@ -37,7 +38,7 @@ def fit_network(
     asked: Optimisation,
     flip: bool,
     images: PathLike | None,
-    watched: tuple[Path, Listing] | None,
+    watched: tuple[Images, Listing] | None,
     reporter: Reporter,
 ) -> formats.Header:
     data, record = job.data, job.source.encoder
@@ -59,7 +60,7 @@ def fit_network(
     own = (
         {"encoder": name, "image_size": size, "flip": flip, "noise_rate": noise_rate} | value_levels | asdict(settings)
     )
-    training = job.record(own, record_of(encoder, name).fingerprint, files, file_sizes(folder, files))
+    training = job.record(own, record_of(encoder, name).fingerprint, files, folder.sizes(files))
     if header := job.out.finished(training["fingerprint"]):
         reporter.note(f"{job.out.path} is up to date.")
         return header
@@ -93,15 +94,16 @@ def fit_network(
     return job.ship(model, lambda: hash_images(folder, files), trained=True)
 
 
-def list_monitor(folder: Path, labels: Path | None, tables: TableOptions, reporter: Reporter) -> tuple[Path, Listing]:
-    listing = list_images(folder, read_table(labels, tables, reporter) if labels else None, reporter)
+def list_monitor(folder: Path, labels: Path | None, tables: TableOptions, reporter: Reporter) -> tuple[Images, Listing]:
+    images = open_images(folder)
+    listing = list_images(images, read_table(labels, tables, reporter) if labels else None, reporter, tables)
     if not any(listing.labels):
         raise DmlpError(f"The images in {folder} have no labels. Use class folders, or pass --monitor-labels.")
-    return folder, listing
+    return images, listing
 
 
 def _accuracy_monitor(
-    folder: Path,
+    folder: Images,
     listing: Listing,
     classes: list[str],
     preprocessing: Preprocessing,
@@ -109,7 +111,7 @@ def _accuracy_monitor(
     reporter: Reporter,
 ) -> Callable[[Network], dict[str, float]]:
     store = ImageStore.load(folder, listing.files or listing.ids, preprocessing, device, reporter)
-    truth = codes_among(classes, listing.labels, f"The labels of {folder}", reporter)[0]
+    truth = codes_among(classes, listing.labels, f"The labels of {folder.place}", reporter)[0]
     rows = store.readable()
     rows = rows[truth[rows] >= 0]
     return lambda network: {

@@ -24,7 +24,7 @@ class TrainingSet:
     @classmethod
     def of(cls, purified: Purified, folder: Path, classes: Classes, given_labels: bool) -> "TrainingSet":
         chosen = purified.given_labels if given_labels else purified.labels
-        rows = [row for row, action in enumerate(purified.actions) if action != "skipped" and chosen[row]]
+        rows = [row for row in purified.training_rows if chosen[row]]
         if not rows:
             raise DmlpError("No row has a label to train on.")
         labels, at = classes.codes([chosen[row] for row in rows]), torch.tensor(rows)

@@ -1,5 +1,6 @@
 """An image file's upright pixels, from whichever library reads its format without loss."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,7 +26,7 @@ class UnreadableImage(Exception):
     """Its message is the reason."""
 
 
-def read_pixels(path: Path | str, shortest_side: int | None = None) -> Image.Image | Deep:
+def read_pixels(path: Path | str | bytes, shortest_side: int | None = None) -> Image.Image | Deep:
     """RGB, or deep values. A JPEG is reduced while decoding, to no less than `shortest_side`."""
     with _reading(path) as (file, start):
         pixels, orientation = _decode(file, start, shortest_side)
@@ -34,7 +35,7 @@ def read_pixels(path: Path | str, shortest_side: int | None = None) -> Image.Ima
         return pixels if isinstance(pixels, np.ndarray) else _to_rgb(pixels)
 
 
-def read_size(path: Path | str) -> tuple[int, ...]:
+def read_size(path: Path | str | bytes) -> tuple[int, ...]:
     """The two sides, from the header alone where Pillow reads it."""
     with suppress(UnreadableImage), _reading(path) as (file, start):
         return _open(file, start).size
@@ -42,7 +43,18 @@ def read_size(path: Path | str) -> tuple[int, ...]:
     return pixels.shape[:2] if isinstance(pixels, np.ndarray) else pixels.size
 
 
-def read_if_deep(path: Path | str) -> Deep | None:
+def suffix_of(content: bytes) -> str:
+    """For an image that has no file name."""
+    with suppress(UnreadableImage), _reading(content) as (file, start):
+        if start[4:8] == b"ftyp" and b"avi" not in start:
+            return ".heic"
+        return (
+            ".tif" if start.startswith(TIFF_STARTS) else f".{_open(file, start).format}".lower().replace("jpeg", "jpg")
+        )
+    return ".jpg"
+
+
+def read_if_deep(path: Path | str | bytes) -> Deep | None:
     """An 8-bit PNG or TIFF is known by its header, and is not decoded."""
     with _reading(path) as (file, start):
         if start.startswith(TIFF_STARTS):
@@ -52,13 +64,14 @@ def read_if_deep(path: Path | str) -> Deep | None:
 
 
 @contextmanager
-def _reading(path: Path | str) -> Iterator[tuple[BinaryIO, bytes]]:
+def _reading(path: Path | str | bytes) -> Iterator[tuple[BinaryIO, bytes]]:
     """The file and its first bytes. Given a path, Pillow would scramble an uncompressed TIFF that is rotated."""
     try:
-        with open(path, "rb") as file:
+        with io.BufferedReader(io.BytesIO(path)) if isinstance(path, bytes) else open(path, "rb") as file:
             yield file, file.peek(64)[:64]
     except UnidentifiedImageError as error:
-        raise UnreadableImage("not a readable image format" if os.path.getsize(path) else "empty file") from error
+        size = len(path) if isinstance(path, bytes) else os.path.getsize(path)
+        raise UnreadableImage("not a readable image format" if size else "empty file") from error
     except Exception as error:  # on a damaged file, a decoder may raise anything
         raise UnreadableImage(getattr(error, "strerror", None) or str(error) or type(error).__name__) from error
 

@@ -1,18 +1,21 @@
-"""Which images a data set has, and their given labels: from class folders, or a folder and a table."""
+"""Which images a data set has, and their given labels: from class folders, shards, or either and a table."""
 
-import os
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+from dmlp_cli.data import splits
 from dmlp_cli.data.classes import same_class
-from dmlp_cli.data.suffixes import has_image_suffix
+from dmlp_cli.data.images.sources import Images, Shards
+from dmlp_cli.data.tables import headers
+from dmlp_cli.data.tables.grid import Grid
 from dmlp_cli.data.tables.ids import IdIndex
-from dmlp_cli.data.tables.table import Table
-from dmlp_cli.errors import DmlpError, listed, some_of
+from dmlp_cli.data.tables.one_hot import merge_class_columns
+from dmlp_cli.data.tables.table import Table, read_grid, refuse_multiple_labels
+from dmlp_cli.errors import DmlpError, listed
 from dmlp_cli.progress import Reporter
-
-SPLIT_NAMES = frozenset(["train", "training", "val", "valid", "validation", "test", "testing"])
-CLUTTER = frozenset(["__MACOSX", "@eaDir", "__pycache__", "$RECYCLE.BIN"])
+from dmlp_cli.settings import TableOptions
 
 
 @dataclass(frozen=True)
@@ -29,45 +32,62 @@ class Listing:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @cached_property
+    def splits(self) -> list[str] | None:
+        return splits.find_splits(self.extra, self.files)
 
-def list_images(folder: Path, table: Table | None, reporter: Reporter) -> Listing:
-    files = find_images(folder)
+
+def list_images(
+    images: Images, table: Table | None, reporter: Reporter, options: TableOptions = TableOptions()
+) -> Listing:
+    """`options` are for the columns of shards."""
     if table is not None:
-        return _from_table(folder, files, table, reporter)
-    labels = labels_from_folders(files)
-    names = sorted(set(labels) - {""})
-    if names and all(name.lower() in SPLIT_NAMES for name in names):
-        raise DmlpError(
-            f"{folder} holds splits ({some_of(names)}), not classes. Pass one, such as {folder / names[0]}."
-        )
-    return Listing(files, labels, files)
+        return with_shard_splits(listing_of_table(table, images.files, images.place, reporter), images)
+    if isinstance(images, Shards):
+        return with_shard_splits(_listing_of_shards(images, options), images)
+    return Listing(images.files, splits.class_folders(images.files), images.files)
 
 
-def labels_from_folders(files: list[str]) -> list[str]:
-    return [file.partition("/")[0].strip() if "/" in file else "" for file in files]
+def with_shard_splits(listing: Listing, images: Images | None) -> Listing:
+    """Shards are named for their splits, as in `train-00000-of-00002.parquet`. A column outranks that."""
+    if not isinstance(images, Shards) or splits.find_splits(listing.extra, None):
+        return listing
+    of_shard = {path: next(filter(splits.kind_of, re.split(r"[-/.]", path)), "") for path in images.shards}
+    column = [of_shard[images.rows[file][0]] if images.has(file) else "" for file in listing.files or ()]
+    found = splits.find_splits({splits.SPLIT: column}, None) if len(set(column)) > 1 else None
+    return replace(listing, extra=with_splits(listing.extra, found))
 
 
-def find_images(folder: Path) -> list[str]:
-    """Sorted paths, relative to the folder. Hidden files and folders are passed over."""
-    if not folder.is_dir():
-        raise DmlpError(f"There is no folder {folder}. Check the path.")
-    found: list[str] = []
+def with_splits(extra: dict[str, list[str]], column: list[str] | None) -> dict[str, list[str]]:
+    """With these splits as the column `split`. Another column of that name is kept, under a new one."""
+    if column is None or extra.get(splits.SPLIT) == column:
+        return extra
+    others = {
+        headers.unused_name(name, extra) if name == splits.SPLIT else name: cells for name, cells in extra.items()
+    }
+    return {splits.SPLIT: column} | others
 
-    def walk(place: str, prefix: str, above: frozenset[str]) -> None:
-        if (real := os.path.realpath(place)) in above:  # a link back up the tree
-            return
-        for entry in os.scandir(place):
-            if entry.name.startswith(".") or entry.name in CLUTTER:
-                continue
-            if entry.is_dir():
-                walk(entry.path, f"{prefix}{entry.name}/", above | {real})
-            elif has_image_suffix(entry.name):
-                found.append(prefix + entry.name)
 
-    walk(str(folder), "", frozenset())
-    if not found:
-        raise DmlpError(f"{folder} holds no images (.jpg, .png, .webp, .tif and the like). Check the path.")
-    return sorted(found)
+def _listing_of_shards(images: Shards, options: TableOptions) -> Listing:
+    labels: list[str] = []
+    extra: dict[str, list[str]] = {}
+    for path, shard in images.shards.items():
+        if shard.columns is None:
+            grid = read_grid(images.folder / path, options)
+        else:
+            grid = Grid(list(shard.columns), list(shard.columns.values()), list(range(1, len(shard.names) + 1)))
+        grid = merge_class_columns(grid, images.folder / path, options)
+        # A shard may have no labels, as a test split often does.
+        is_labelled = headers.candidates(grid.header, "label", options) or options.label_column
+        label_at = headers.choose(grid.header, "label", options, images.folder / path) if is_labelled else None
+        for at, (name, cells) in enumerate(zip(grid.header, grid.columns, strict=True)):
+            if at != label_at and cells != shard.names:
+                column = extra.setdefault(name, [])
+                column += [""] * (len(labels) - len(column)) + cells
+        labels += [""] * len(shard.names) if label_at is None else grid.columns[label_at]
+    extra = {name: column + [""] * (len(labels) - len(column)) for name, column in extra.items()}
+    refuse_multiple_labels(Table(images.place, images.files, labels, [*range(1, len(labels) + 1)], {}, ("", "")))
+    return Listing(images.files, labels, images.files, extra)
 
 
 def merge_repeats(table: Table, keys: list[int | str], reporter: Reporter) -> dict[int | str, tuple[int, str]]:
@@ -91,7 +111,9 @@ def merge_repeats(table: Table, keys: list[int | str], reporter: Reporter) -> di
     return merged
 
 
-def _from_table(folder: Path, files: list[str], table: Table, reporter: Reporter) -> Listing:
+def listing_of_table(
+    table: Table, files: list[str], folder: Path, reporter: Reporter, warn_of_others: bool = True
+) -> Listing:
     located = IdIndex(files, folder_name=folder.resolve().name).locate(table)
     found = set(located) - {None}
     if not found:
@@ -99,8 +121,10 @@ def _from_table(folder: Path, files: list[str], table: Table, reporter: Reporter
             f"No id in {table.path} names an image in {folder}: ids look like {table.ids[0]!r} and images like "
             f"{files[0]!r}. Check the folder, or choose another column with --id-column."
         )
-    if len(found) < len(files):
+    if warn_of_others and len(found) < len(files):
         reporter.warn(f"{len(files) - len(found):,} images in {folder} are not in {table.path} and are left out.")
+    if len(found) == len(located):  # the usual table, with one row for each image
+        return Listing(table.ids, table.labels, [files[at] for at in located if at is not None], table.extra)
     keys: list[int | str] = [name if at is None else at for name, at in zip(table.ids, located, strict=True)]
     merged = merge_repeats(table, keys, reporter)
     kept = [index for index, _ in merged.values()]
@@ -111,24 +135,6 @@ def _from_table(folder: Path, files: list[str], table: Table, reporter: Reporter
         extra={name: [column[index] for index in kept] for name, column in table.extra.items()},
         problems={row: "no such image" for row, key in enumerate(merged) if isinstance(key, str)},
     )
-
-
-def stat_files(folder: Path, files: list[str]) -> list[tuple[int, int] | None]:
-    """Sizes and modification times, which stand for the files' contents in a fingerprint."""
-
-    def stat(file: str) -> tuple[int, int] | None:
-        try:
-            status = os.stat(f"{folder}/{file}")
-        except OSError:
-            return None
-        return status.st_size, status.st_mtime_ns
-
-    return list(map(stat, files))
-
-
-def file_sizes(folder: Path, files: list[str]) -> list[int | None]:
-    """For a fingerprint that must survive a move of the images, which changes their times."""
-    return [stat[0] if stat else None for stat in stat_files(folder, files)]
 
 
 def warn_of_problems(listing: Listing, reporter: Reporter) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Decode many images in parallel, in order. An unreadable image keeps its place as a blank."""
 
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from dmlp_cli.data.images.decoders import UnreadableImage
+from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.images.squares import load_square
 from dmlp_cli.limits import cores
 from dmlp_cli.specs import Preprocessing
@@ -28,12 +28,12 @@ class Decoded(NamedTuple):
     """Reasons, by position in the batch."""
 
 
-def decode_batch(folder: Path, files: Sequence[str], preprocessing: Preprocessing) -> Decoded:
+def decode_batch(folder: Images, files: Sequence[str], preprocessing: Preprocessing) -> Decoded:
     pixels = np.zeros((len(files), preprocessing.size, preprocessing.size, 3), np.uint8)
     problems = {}
-    for position, file in enumerate(files):
+    for position in folder.reading_order(files):
         try:
-            pixels[position] = load_square(os.path.join(folder, file), preprocessing).numpy()
+            pixels[position] = load_square(folder[files[position]], preprocessing).numpy()
         except UnreadableImage as error:
             problems[position] = str(error)
     return Decoded(torch.from_numpy(pixels), problems)
@@ -41,7 +41,7 @@ def decode_batch(folder: Path, files: Sequence[str], preprocessing: Preprocessin
 
 @dataclass(frozen=True)
 class _Batches(Dataset[tuple[Any, dict[int, str]]]):
-    folder: Path
+    folder: Images
     batches: Sequence[Sequence[str]]
     preprocessing: Preprocessing
     shared: bool
@@ -56,7 +56,7 @@ class _Batches(Dataset[tuple[Any, dict[int, str]]]):
 
 
 def decode_batches(
-    folder: Path, batches: Sequence[Sequence[str]], preprocessing: Preprocessing, device: torch.device
+    folder: Images, batches: Sequence[Sequence[str]], preprocessing: Preprocessing, device: torch.device
 ) -> Iterator[Decoded]:
     workers = min(cores(), MOST_WORKERS, len(batches)) if len(batches) > 1 else 0
     in_flight = 4 * workers * len(batches[0]) * 3 * preprocessing.size**2 if workers else 0

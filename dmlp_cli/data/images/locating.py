@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from dmlp_cli.data.images.listing import Listing, find_images
+from dmlp_cli.data.images.listing import Listing
+from dmlp_cli.data.images.sources import Images, open_images
 from dmlp_cli.data.stored.feature_file import FeatureSet
 from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.errors import DmlpError
@@ -11,29 +12,30 @@ from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.progress import Reporter
 
 
-def locate_images(listing: Listing, recorded: Path | None, override: PathLike | None) -> tuple[Path, list[str]]:
+def locate_images(listing: Listing, recorded: Path | None, override: PathLike | None) -> tuple[Images, list[str]]:
     """The folder that holds a listing's images now, and each row's file in it (blank if it has none)."""
     folder = optional_path(override) or recorded
     if folder is None:
         raise DmlpError(
             "These features were made by another tool, so the images' folder is unknown. Pass it with --images."
         )
-    files = listing.files
+    absent = f"The images, such as {listing.ids[0]!r}, are not in {folder}. Pass their folder with --images."
+    if not folder.exists():
+        raise DmlpError(absent)
+    images, files = open_images(folder), listing.files
     if files is None:
-        present = find_images(folder)
+        present = images.files
         index = IdIndex(present, folder_name=folder.resolve().name)
         files = [present[found[0]] if len(found := index.matches(name)) == 1 else "" for name in listing.ids]
     # An edited id must not lead outside the folder.
     files = ["" if os.path.isabs(file) or (".." in file and ".." in Path(file).parts) else file for file in files]
     known = [file for file in files if file]
-    if not any((folder / file).is_file() for file in known[:: max(1, len(known) // 64)]):
-        raise DmlpError(
-            f"The images, such as {listing.ids[0]!r}, are not in {folder}. Pass their folder with --images."
-        )
-    return folder, files
+    if not any(images.has(file) for file in known[:: max(1, len(known) // 64)]):
+        raise DmlpError(absent)
+    return images, files
 
 
-def images_at_hand(data: FeatureSet, override: PathLike | None, reporter: Reporter) -> tuple[Path, list[str]] | None:
+def images_at_hand(data: FeatureSet, override: PathLike | None, reporter: Reporter) -> tuple[Images, list[str]] | None:
     """As `locate_images`, for a page that can do without pictures."""
     if override is None and data.images is None:
         return None

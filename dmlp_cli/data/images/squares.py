@@ -17,13 +17,13 @@ DRAFT_MARGIN = 1.5
 WIDEST_ASPECT = 8
 
 
-def decode(path: Path | str, shortest_side: float, value_range: ValueRange = "own") -> Image.Image:
+def decode(path: Path | str | bytes, shortest_side: float, value_range: ValueRange = "own") -> Image.Image:
     """Upright RGB, reduced while decoding if the format allows, with at least `shortest_side` pixels a side."""
     pixels = read_pixels(path, round(shortest_side))
     return to_8_bits(pixels, value_range).convert("RGB") if isinstance(pixels, np.ndarray) else pixels
 
 
-def load_square(path: Path | str, preprocessing: Preprocessing) -> Tensor:
+def load_square(path: Path | str | bytes, preprocessing: Preprocessing) -> Tensor:
     """(size, size, 3) in uint8, as timm's evaluation transform gives it: resize the shorter side, crop the centre."""
     size = preprocessing.size
     short = max(size, int(size / preprocessing.crop_share))

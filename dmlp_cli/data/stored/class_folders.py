@@ -1,24 +1,22 @@
 """Write images into class folders. Only what dmlp wrote there, and can write again, is ever removed."""
 
-import filecmp
 import json
 import os
-import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dmlp_cli.data.stored import locking, writing
+from dmlp_cli.data.stored.originals import Files
 from dmlp_cli.data.stored.safe_names import Names
 from dmlp_cli.data.suffixes import has_image_suffix
 from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.data.tables.table import read_table
-from dmlp_cli.errors import DmlpError, gigabytes
+from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Reporter
 
 MANIFEST, RECORD = "files.csv", ".dmlp-export"
-BLOCK_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -46,15 +44,21 @@ def check_place(out: Path, folders: Sequence[Path], originals: Iterable[str]) ->
 
 
 def write_class_folders(
-    out: Path, entries: Sequence[Entry], originals: Mapping[str, str], link: bool, overwrite: bool, reporter: Reporter
-) -> None:
-    """Bring `out` up to date. `originals` has the file of every id, exported or not."""
+    out: Path,
+    entries: Sequence[Entry],
+    originals: Mapping[str, str],
+    store: Files,
+    link: bool,
+    overwrite: bool,
+    reporter: Reporter,
+) -> list[str]:
+    """Bring `out` up to date, and return each entry's place. `originals` has the file of every id, exported or not."""
     if not (out / RECORD).exists() and any(not name.startswith(".") for name in os.listdir(out)):
         raise DmlpError(f"{out} holds files that are not a class-folder export. Choose another folder with --out.")
-    wanted, recorded = _choose_places(entries), _recorded(out, originals)
+    wanted, recorded = _choose_places(entries, store), _recorded(out, originals)
     # The record and the manifest can be edited, so only folders that are really in `out` are searched.
     parts = {place.partition("/")[0] for place in (*wanted, *recorded)} & set(os.listdir(out))
-    ours, others = _sort_out(out, parts, recorded, overwrite)
+    ours, others = _sort_out(out, parts, recorded, store, overwrite)
     if lasting := {place: why for place, why in others.items() if has_image_suffix(place) or place in wanted}:
         place, why = next(iter(lasting.items()))
         found = f"{out / place} {why}" + (f", and {len(lasting) - 1:,} more are like it" if len(lasting) > 1 else "")
@@ -67,7 +71,7 @@ def write_class_folders(
     current = {
         place
         for place, original in ours.items()
-        if place in wanted and wanted[place].original == original and _is_current(f"{out}/{place}", original, link)
+        if place in wanted and wanted[place].original == original and store.is_current(f"{out}/{place}", original, link)
     }
     todo = {place: entry.original for place, entry in wanted.items() if place not in current and place not in others}
     sources = {place: entry.original for place, entry in wanted.items()}
@@ -75,7 +79,7 @@ def write_class_folders(
 
     with writing.explaining_write_errors(out), locking.staging(out) as scratch:
         with reporter.task("Exporting", len(todo), "images") as advance:
-            _stage(scratch, list(todo.values()), link, advance)
+            store.stage(scratch, list(todo.values()), link, advance)
         # Old and new files are both on record until the old ones are gone, in case this process dies between.
         writing.write_file(out / RECORD, lambda path: path.write_text(json.dumps([*ours.items(), *sources.items()])))
         # The manifest of an export from before the ledger is known by the record beside it.
@@ -91,6 +95,7 @@ def write_class_folders(
             with suppress(OSError):
                 os.removedirs(out / folder)
         writing.write_file(out / RECORD, lambda path: path.write_text(json.dumps([*sources.items()])))
+    return list(wanted)
 
 
 def _link_targets(files: Iterable[str]) -> Iterator[Path]:
@@ -105,12 +110,15 @@ def _link_targets(files: Iterable[str]) -> Iterator[Path]:
     return (Path(os.path.realpath(folder)) for folder in folders)
 
 
-def _choose_places(entries: Sequence[Entry]) -> dict[str, Entry]:
+def _choose_places(entries: Sequence[Entry], store: Files) -> dict[str, Entry]:
     class_names, names_in, places = Names(), dict[str, Names](), {}
     folder_of = {label: class_names.claim(label) for label in sorted({entry.label for entry in entries})}
+    parts = {
+        part: "/".join(Names().claim(name) for name in part.split("/")) for part in {each.part for each in entries}
+    }
     for entry in entries:
-        folder = f"{entry.part}/{folder_of[entry.label]}"
-        name = names_in.setdefault(folder, Names()).claim(*os.path.splitext(os.path.basename(entry.original)))
+        folder = f"{parts[entry.part]}/{folder_of[entry.label]}"
+        name = names_in.setdefault(folder, Names()).claim(*os.path.splitext(store.name(entry.original)))
         places[f"{folder}/{name}"] = entry
     return places
 
@@ -130,7 +138,7 @@ def _recorded(out: Path, originals: Mapping[str, str]) -> dict[str, list[str]]:
 
 
 def _sort_out(
-    out: Path, parts: set[str], recorded: dict[str, list[str]], overwrite: bool
+    out: Path, parts: set[str], recorded: dict[str, list[str]], store: Files, overwrite: bool
 ) -> tuple[dict[str, str], dict[str, str]]:
     """The files that can be written again, each with its original; and the others, each with what it is."""
     present = {place for part in parts for place in _files_in(out, part)}
@@ -142,11 +150,11 @@ def _sort_out(
         path, originals = f"{out}/{place}", recorded.get(place) or moved.get(os.path.basename(place), [])
         if originals and os.path.islink(path):
             ours[place] = os.readlink(path)
-        elif same := next((each for each in originals if _is_copy(path, each)), None):
+        elif same := next((each for each in originals if store.is_copy(path, each)), None):
             ours[place] = same
         elif place not in recorded:
             others[place] = "was added or moved there"
-        elif any(map(os.path.isfile, originals)):
+        elif any(map(store.exists, originals)):
             others[place] = "differs from its original"
         else:
             others[place] = "is a copy whose original is gone"
@@ -160,48 +168,3 @@ def _files_in(out: Path, folder: str) -> Iterator[str]:
         raise DmlpError(f"{out / folder} is a link that dmlp did not make. Remove it, or choose another --out.")
     for entry in os.scandir(out / folder):
         yield from _files_in(out, f"{folder}/{entry.name}") if entry.is_dir() else [f"{folder}/{entry.name}"]
-
-
-def _is_copy(path: str, original: str) -> bool:
-    """An original that is only a link back to the file does not make it a copy."""
-    with suppress(OSError):
-        is_other = not os.path.samefile(path, original) or os.path.realpath(path) != os.path.realpath(original)
-        return is_other and filecmp.cmp(path, original)
-    return False
-
-
-def _is_current(path: str, original: str, link: bool) -> bool:
-    return os.path.islink(path) if link else not os.path.islink(path) and not os.path.samefile(path, original)
-
-
-def _stage(scratch: Path, originals: Sequence[str], link: bool, on_progress: Callable[[float], None]) -> None:
-    """Numbered links, or clones, or copies. A copy keeps its original's time, which makes the two quick to compare."""
-    from reflink_copy import reflink
-
-    clones = True
-    for number, original in enumerate(originals):
-        staged = f"{scratch}/{number}"
-        if link:
-            os.symlink(original, staged)
-            continue
-        try:
-            if clones:
-                reflink(original, staged)
-        except OSError:
-            clones = False
-            _check_space(scratch, originals[number:])
-        if not clones:
-            shutil.copyfile(original, staged)
-        status = os.stat(original)
-        os.utime(staged, ns=(status.st_atime_ns, status.st_mtime_ns))
-        if number % 256 == 0:
-            on_progress(number)
-
-
-def _check_space(folder: Path, files: Sequence[str]) -> None:
-    needed, free = sum(os.path.getsize(file) + BLOCK_BYTES for file in files), shutil.disk_usage(folder).free
-    if needed > free:
-        raise DmlpError(
-            f"The copies need {gigabytes(needed)}, and {gigabytes(free)} is free in {folder.parent}. "
-            "Free some space, choose another --out, or pass --link for symbolic links."
-        )

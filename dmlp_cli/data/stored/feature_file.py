@@ -1,15 +1,21 @@
 """feats.safetensors, and embeddings made by other tools."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+import os
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import torch
 from torch import Tensor
 
+from dmlp_cli.data import splits
+from dmlp_cli.data.images.contents import Contents
 from dmlp_cli.data.images.listing import Listing, merge_repeats
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.matrix import Matrix, open_matrix
+from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.data.tables.table import Table
 from dmlp_cli.errors import DmlpError
@@ -29,11 +35,23 @@ class FeatureSet:
     encoder: EncoderRecord | None = None
     """None for embeddings made by other tools, whose rows follow their table in order."""
     images: Path | None = None
+    table: TableRecord | None = None
+    """Where the labels came from, if from a table."""
+    unlisted: int = 0
+    """How many images the table left out."""
+    asked: dict[str, Any] = field(default_factory=dict)
+    """The settings that were not left to dmlp."""
 
     @cached_property
     def usable(self) -> Tensor:
-        """The numbers of the rows that have features."""
-        return all_except(len(self.listing), list(self.listing.problems)).nonzero()[:, 0]
+        """The numbers of the training rows that have features."""
+        return all_except(len(self.listing), [*self.listing.problems, *self.held_out.tolist()]).nonzero()[:, 0]
+
+    @cached_property
+    def held_out(self) -> Tensor:
+        """The numbers of the held-out rows that have features."""
+        rows = [row for row in splits.held_out(self.listing.splits) if row not in self.listing.problems]
+        return torch.tensor(rows, dtype=torch.long)
 
     def spread(self, values: Tensor, filler: float) -> Tensor:
         """Values for the usable rows, as values for all the rows."""
@@ -44,13 +62,18 @@ class FeatureSet:
         return IdIndex(self.listing.ids, self.listing.files, self.images.name if self.images else "")
 
 
-def save_features(path: Path, features: Tensor, listing: Listing, header: formats.Header) -> None:
-    rows = vars(listing) | {"files": None if listing.files == listing.ids else listing.files}
-    formats.save_tensors(path, {"features": features, "rows": formats.pack(rows)}, formats.stamp("features") | header)
+def save_features(path: Path, features: Tensor, listing: Listing, contents: Contents, header: formats.Header) -> None:
+    rows = {name: getattr(listing, name) for name in ("ids", "labels", "extra", "problems")}
+    rows["files"] = None if listing.files == listing.ids else listing.files
+    tensors = {"features": features, "rows": formats.pack(rows), "stamps": contents.stamps, "digests": contents.digests}
+    formats.save_tensors(path, tensors, formats.stamp("features") | header)
 
 
-def describe(encoder: EncoderRecord, images: Path, fingerprint: str) -> formats.Header:
-    return {"encoder": asdict(encoder), "images": str(images.resolve()), "fingerprint": fingerprint}
+def stored_contents(path: Path, listing: Listing) -> Contents | None:
+    """None for version 1, and for embeddings made by other tools."""
+    if "made_in" not in (features_header(path) or {}):
+        return None
+    return Contents(listing.files or listing.ids, *formats.read_tensors(path, "stamps", "digests").values())
 
 
 def features_header(path: Path) -> formats.Header | None:
@@ -70,8 +93,31 @@ def open_features(
     problems = {int(row): reason for row, reason in rows["problems"].items()}
     listing = Listing(rows["ids"], rows["labels"], rows["files"] or rows["ids"], rows["extra"], problems)
     encoder = EncoderRecord.from_json(header["encoder"])
-    found = FeatureSet(matrix, listing, header["fingerprint"], encoder, Path(header["images"]))
+    images, record = _inputs_of(path, header)
+    found = FeatureSet(
+        matrix,
+        listing,
+        header["fingerprint"],
+        encoder,
+        images,
+        record,
+        header.get("unlisted", 0),
+        header.get("asked", {}),
+    )
     return found if table is None else replace(found, listing=_join_table(found, table, reporter))
+
+
+def _inputs_of(path: Path, header: formats.Header) -> tuple[Path, TableRecord | None]:
+    """Where a whole project has been moved or copied, its images and table are the ones that came along."""
+    images, record = Path(header["images"]), TableRecord.from_json(header.get("table"))
+    then, now = header.get("made_in"), path.resolve().parent
+
+    def along(place: Path) -> Path:
+        return Path(os.path.normpath(now / place.relative_to(then))) if then and place.is_relative_to(then) else place
+
+    if along(images).exists() and (record is None or along(record.path).is_file()):
+        return along(images), record and replace(record, path=along(record.path))
+    return images, record
 
 
 def check_same_encoder(features: FeatureSet, encoder: EncoderRecord | None, width: int, other: str) -> None:
@@ -90,7 +136,7 @@ def check_same_encoder(features: FeatureSet, encoder: EncoderRecord | None, widt
         )
     if features.encoder and encoder:
         ours, theirs = features.encoder.preprocessing.value_range, encoder.preprocessing.value_range
-        if isinstance(ours, tuple) and not _like_ranges(ours, theirs):
+        if isinstance(ours, tuple) and not like_ranges(ours, theirs):
             low, high = theirs if isinstance(theirs, tuple) else FULL_SCALES[0]
             raise DmlpError(
                 f"{features.matrix.name} came from pixel values of {ours[0]:g} to {ours[1]:g}, and {other} from "
@@ -98,7 +144,7 @@ def check_same_encoder(features: FeatureSet, encoder: EncoderRecord | None, widt
             )
 
 
-def _like_ranges(ours: tuple[float, float], theirs: ValueRange) -> bool:
+def like_ranges(ours: tuple[float, float], theirs: ValueRange) -> bool:
     if isinstance(theirs, str):
         return theirs == "own" or ours in FULL_SCALES
     return math.dist(ours, theirs) <= RANGE_TOLERANCE * (ours[1] - ours[0])

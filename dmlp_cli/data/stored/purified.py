@@ -1,14 +1,17 @@
 """The purified/ folder."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from dmlp_cli.data import splits
 from dmlp_cli.data.images.listing import Listing
 from dmlp_cli.data.stored import formats
+from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.stored.writing import Writer, write_json
 from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.data.tables.headers import unused_name
@@ -52,8 +55,17 @@ class Purified:
         return Path(folder) if (folder := self.summary["inputs"]["images"]) else None
 
     @property
+    def table(self) -> TableRecord | None:
+        return TableRecord.from_json(self.summary["inputs"].get("table"))
+
+    @cached_property
     def listing(self) -> Listing:
-        return Listing(self.ids, self.labels, self.files)
+        return Listing(self.ids, self.labels, self.files, self.extra)
+
+    @cached_property
+    def training_rows(self) -> list[int]:
+        held_out = set(splits.held_out(self.listing.splits))
+        return [row for row, action in enumerate(self.actions) if action != "skipped" and row not in held_out]
 
     def columns(self) -> dict[str, list[str]]:
         flags = list(map(("false", "true").__getitem__, self.is_label_issue.tolist()))

@@ -20,9 +20,18 @@ FORMULA_STARTS = frozenset("'=+-@\t\r")
 
 
 def parse(text: str, path: Path, rate: RateHeader) -> Grid:
-    """The delimiter is the one that gives the best header or, without one, that splits the most lines."""
-    lines = io.StringIO(text, newline="")
-    top = list(islice(lines, ROWS_ABOVE_HEADER))
+    delimiter, skipped = layout(text, rate)
+    lines = islice(io.StringIO(text, newline=""), skipped, None)
+    grid = from_rows(rows(lines, delimiter, skipped, path), path, rate)
+    return Grid(_unescape(grid.header), list(map(_unescape, grid.columns)), grid.row_numbers)
+
+
+def layout(text: str, rate: RateHeader) -> tuple[str | None, int]:
+    """The delimiter, which is None for a list, and the lines above the table.
+
+    It is the one that gives the best header or, without one, that splits the most lines.
+    """
+    top = list(islice(io.StringIO(text[: ROWS_ABOVE_HEADER * LONGEST_LINE_SNIFFED], newline=""), ROWS_ABOVE_HEADER))
     splits = {
         delimiter: [
             next(csv.reader([line[:LONGEST_LINE_SNIFFED]], delimiter=delimiter, skipinitialspace=True), [])
@@ -30,18 +39,36 @@ def parse(text: str, path: Path, rate: RateHeader) -> Grid:
         ]
         for delimiter in DELIMITERS
     }
-    ratings = {delimiter: list(map(rate, rows)) or [0] for delimiter, rows in splits.items()}
-    lines_split = {delimiter: sum(len(row) > 1 for row in rows) for delimiter, rows in splits.items()}
+    ratings = {delimiter: list(map(rate, split)) or [0] for delimiter, split in splits.items()}
+    lines_split = {delimiter: sum(len(row) > 1 for row in split) for delimiter, split in splits.items()}
     delimiter = max(DELIMITERS, key=lambda each: (max(ratings[each]), lines_split[each]))
     rating, listed = max(ratings[delimiter]), sum(bool(LISTED.fullmatch(line.strip())) for line in top)
-    skipped = ratings[delimiter].index(rating)
-    lines.seek(sum(map(len, top[:skipped])))
     is_list = not rating and listed >= lines_split[delimiter]
-    grid = from_rows(_list_rows(lines) if is_list else _rows(lines, delimiter, skipped, path), path, rate)
-    return Grid(_unescape(grid.header), list(map(_unescape, grid.columns)), grid.row_numbers)
+    return None if is_list else delimiter, ratings[delimiter].index(rating)
 
 
-def _rows(lines: Iterable[str], delimiter: str, skipped: int, path: Path) -> Iterator[Row]:
+def as_written(record: str, delimiter: str | None) -> tuple[list[str], str, str]:
+    """A row's cells with their quotes and spaces, what stands between them, and what follows the last."""
+    body = record.rstrip("\r\n") if delimiter else record.rstrip()
+    if delimiter is None:
+        label = next(_list_rows([body]))[1][1:]
+        head = body.removesuffix("".join(label)) if label else f"{body} "
+        return [head[:-1], "".join(label)], head[-1], record[len(body) :]
+    mark = re.escape(delimiter)
+    cells = re.findall(rf'{mark}( *"(?:[^"]|"")*"|[^{mark}]*)', delimiter + body)
+    return cells, delimiter, record[len(body) :]
+
+
+def as_cell(text: str, delimiter: str | None) -> str:
+    text = _escape([text])[0]
+    return '"' + text.replace('"', '""') + '"' if delimiter and set(text) & {delimiter, *'"\r\n'} else text
+
+
+def rows(lines: Iterable[str], delimiter: str | None, skipped: int, path: Path) -> Iterator[Row]:
+    return _list_rows(lines) if delimiter is None else _delimited_rows(lines, delimiter, skipped, path)
+
+
+def _delimited_rows(lines: Iterable[str], delimiter: str, skipped: int, path: Path) -> Iterator[Row]:
     reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), skipped
     try:
         for row in reader:

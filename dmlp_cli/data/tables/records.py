@@ -10,6 +10,7 @@ from dmlp_cli.data.tables.grid import Grid
 from dmlp_cli.errors import DmlpError
 
 LONGEST_LABEL_LIST = 32
+BATCH_BYTES = 64 << 20
 
 
 def read_parquet(path: Path) -> Grid:
@@ -19,8 +20,10 @@ def read_parquet(path: Path) -> Grid:
 
     try:
         file = pq.ParquetFile(path)
-        first, schema = next(file.iter_batches(batch_size=1), None), file.schema_arrow
-        names = [name for name in schema.names if first is None or _is_text(first[name][0].as_py())]
+        schema = file.schema_arrow
+        plain = [each.name for each in schema if not pa.types.is_struct(each.type) and "binary" not in str(each.type)]
+        first = next(file.iter_batches(batch_size=1, columns=plain), None)
+        names = [name for name in plain if first is None or _is_text(first[name][0].as_py())]
         images = [each.name for each in schema if pa.types.is_struct(each.type) and "path" in each.type.names]
         table = file.read([*names, *(f"{name}.path" for name in images)]).flatten()
     except pa.ArrowException as error:
@@ -30,14 +33,19 @@ def read_parquet(path: Path) -> Grid:
         # Beside a column of names, a second one would only make the ids ambiguous.
         paths = [as_text(cell) for cell in table[f"{name}.path"].to_pylist()]
         columns |= {name: paths} if all(paths) and paths not in columns.values() else {}
-    for name, classes in _class_names(schema.metadata or {}).items():
+    for name, classes in class_names(schema.metadata or {}).items():
         named = {str(number): text.strip() for number, text in enumerate(classes)} | {"-1": ""}
         if name in columns:
             columns[name] = [named.get(cell.removesuffix(".0"), cell) for cell in columns[name]]
-    return Grid(list(columns), list(columns.values()), list(range(1, table.num_rows + 1)))
+    return Grid(list(columns), list(columns.values()), list(range(1, file.metadata.num_rows + 1)))
 
 
-def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
+def rows_to_read_at_once(file: Any, group: int) -> int:
+    layout = file.metadata.row_group(group)
+    return max(1, int(BATCH_BYTES * layout.num_rows // max(1, layout.total_byte_size)))
+
+
+def class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
     """Hugging Face stores class numbers, with -1 for no label, and keeps their names in the schema."""
     features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
     return {

@@ -17,6 +17,8 @@ from dmlp_cli.settings import TableOptions
 
 LIST_CELL = re.compile(r"""[\[({]\s*(?:(["']).*\1\s*[, ]\s*["'].*|\d+(?:\s*[, ]\s*\d+)+\s*)[\])}]""")
 SEPARATORS = re.compile(r"\s*[|;,\n]\s*|(?<=\d) +(?=\d)")
+WORKBOOK_SUFFIXES, PARQUET_SUFFIXES = (".xlsx", ".xlsm"), (".parquet", ".pq")
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 
 
@@ -55,12 +57,12 @@ def read_grid(path: Path, options: TableOptions) -> Grid:
         raise DmlpError(f"There is no table {path}. Check the path.")
     if suffix in OTHER_WORKBOOKS:
         raise DmlpError(f"dmlp does not read {suffix} workbooks. Save {path} as .xlsx or CSV and pass that file.")
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in WORKBOOK_SUFFIXES:
         return read_workbook(path, rate)
-    if suffix in (".parquet", ".pq"):
+    if suffix in PARQUET_SUFFIXES:
         return records.read_parquet(path)
     text = read_text(path, options.encoding)
-    is_json = suffix in (".json", ".jsonl", ".ndjson")
+    is_json = suffix in JSON_SUFFIXES
     return records.parse_json(text, path) if is_json else delimited.parse(text, path, rate)
 
 
@@ -75,7 +77,7 @@ def as_table(grid: Grid, path: Path, id_at: int, label_at: int) -> Table:
     table = Table(path, columns[id_at], columns[label_at], numbers, extra, (header[id_at], header[label_at]))
     if "" in table.ids:
         raise DmlpError(f"{table.where(table.ids.index(''))}, has no id. Fill it in or delete the row.")
-    _refuse_multiple_labels(table)
+    refuse_multiple_labels(table)
     return table
 
 
@@ -91,7 +93,7 @@ def _read(path: Path, options: TableOptions, reporter: Reporter) -> Table:
     return as_table(grid, path, id_at, label_at)
 
 
-def _refuse_multiple_labels(table: Table) -> None:
+def refuse_multiple_labels(table: Table) -> None:
     """A cell holds several labels if it is a list, or if it splits into names that also stand alone."""
     names = dict.fromkeys(table.labels)
     for name in names:

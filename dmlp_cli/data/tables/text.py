@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dmlp_cli.errors import DmlpError
 
-MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 LIKELY = (
     "cp1252 is what Excel writes in Western Europe and the Americas; others are cp1250 (Central European), "
     "cp1251 (Cyrillic), gb18030 (Chinese), cp932 (Japanese) and cp949 (Korean)"
@@ -31,3 +31,16 @@ def read_text(path: Path, encoding: str | None) -> str:
             f"{path} is not {encoding} text. Save it as UTF-8 CSV, or name its encoding, as in --encoding utf-16-le."
         )
     return text.removeprefix("\ufeff")
+
+
+def as_bytes_like(text: str, path: Path, encoding: str | None) -> bytes:
+    """In the encoding of the file at `path`, with its byte-order mark."""
+    with path.open("rb") as file:
+        mark = next(filter(file.read(4).startswith, MARKS), b"")
+    encoding = MARKS.get(mark, encoding or "utf-8")
+    try:
+        return mark + text.encode(encoding)
+    except UnicodeEncodeError as error:
+        raise DmlpError(
+            f"{path} is in {encoding}, which has no {text[error.start]!r}. Save it as UTF-8 and run dmlp purify again."
+        ) from error

@@ -12,7 +12,13 @@ from dmlp_cli.errors import DmlpError, some_of
 
 
 def read_workbook(path: Path, rate: RateHeader) -> Grid:
-    """The one sheet that holds a table of labels."""
+    rows = table_sheet(path, rate)[1]
+    width = max((len(cells) for _, cells in rows), default=0)
+    return from_rows(((number, cells + [""] * (width - len(cells))) for number, cells in rows), path, rate)
+
+
+def table_sheet(path: Path, rate: RateHeader) -> tuple[str, list[Row]]:
+    """The title and the rows of the one sheet that holds a table of labels."""
     import openpyxl
 
     try:
@@ -30,9 +36,7 @@ def read_workbook(path: Path, rate: RateHeader) -> Grid:
         raise DmlpError(
             f"{path} has a table on several sheets: {some_of(best)}. Hide the others, or save one sheet by itself."
         )
-    rows = sheets[best[0]] if best else []
-    width = max((len(cells) for _, cells in rows), default=0)
-    return from_rows(((number, cells + [""] * (width - len(cells))) for number, cells in rows), path, rate)
+    return (best[0], sheets[best[0]]) if best else ("", [])
 
 
 def _rows(sheet: Any) -> Iterator[Row]:

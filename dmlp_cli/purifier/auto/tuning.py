@@ -114,6 +114,11 @@ class Tuning:
     clean_odds: float = 0.3
     """The prior odds that a data set has no wrong labels at all."""
 
+    # The check of held-out rows. Chosen on the photo sets and the magnetic tiles.
+    held_out_classifier: float = 0.8
+    held_out_votes: float = 0.4
+    """Fitted to the held-out labels instead, these two would soften until no label looked wrong."""
+
     # Rows like no class. Chosen on the CIFAR cases.
     stray_below: float = 0.43
     most_strays: float = 0.15

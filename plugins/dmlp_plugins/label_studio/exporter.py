@@ -18,24 +18,30 @@ NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write(options: Options, task: ExportTask) -> None:
+    rows, images = task.rows, task.images
+    if not task.has_image_files:  # Label Studio shows only files
+        places = task.write_class_folders(lambda row: "images")
+        rows = [row._replace(file=place.removeprefix("images/")) for row, place in zip(rows, places, strict=True)]
+        images = task.out.resolve() / "images"
     # Label Studio serves a file only from a storage below its document root, so the root is the folder above.
-    local = _url(LOCAL_FILES, f"{task.images.name}/" if task.images else "")
+    local = _url(LOCAL_FILES, f"{images.name}/" if images else "")
     prefix, config = local if options.url_prefix is None else options.url_prefix, _interface(task.classes)
 
     def writer(review: bool) -> Callable[[Path], object]:
-        tasks = (json.dumps(_task(row, prefix)) for row in task.rows if (row.action == "review") == review)
+        tasks = (json.dumps(_task(row, prefix)) for row in rows if (row.action == "review") == review)
         return lambda path: path.write_text("[\n" + ",\n".join(tasks) + "\n]\n")
 
     task.write_files(
         {TASKS: writer(False), REVIEW_TASKS: writer(True), CONFIG: lambda path: path.write_text(config, "utf-8")}
     )
-    task.reporter.note(_set_up_steps(task.out, task.images, options.url_prefix is None))
+    task.reporter.note(_set_up_steps(task.out, images, options.url_prefix is None))
 
 
 def _task(row: ExportRow, prefix: str) -> dict[str, Any]:
     choice = {"from_name": "label", "to_name": "image", "type": "choices", "value": {"choices": [row.label]}}
     # People review the tasks they choose to, so their verdicts are no fair sample.
     details = {"dmlp_id": row.id, "sampled": "targeted", "given_label": row.given_label, "action": row.action}
+    details |= {"split": row.split} if row.split else {}
     return {
         "data": {"image": _url(prefix, row.file)} | details,
         "predictions": [{"model_version": "dmlp", "score": row.confidence, "result": [choice]}],

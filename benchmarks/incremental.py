@@ -1,0 +1,68 @@
+"""`dmlp features` after 1% more images are added, against encoding those, listing the folder and copying the file."""
+
+import argparse
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.common import DMLP, print_hardware, print_table, run_process, timed
+from dmlp_cli.settings import DEFAULT_ENCODER
+
+CLASSES, REPEATS = 10, 3
+
+
+def add_images(folder: Path, rows: range, side: int) -> None:
+    for label in range(CLASSES):
+        (folder / f"class{label}").mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(rows.start)
+    for row in rows:
+        pixels = random.integers(256, size=(side, side, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / f"class{row % CLASSES}/{row}.jpg")
+
+
+def list_folder(folder: Path) -> int:
+    """With each file's size and time, which any check for changes needs."""
+    return sum(entry.stat().st_size for inner in os.scandir(folder) for entry in os.scandir(inner.path))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=200_000)
+    parser.add_argument("--side", type=int, default=16)
+    parser.add_argument("--encoder", default="pixels", help=f"{DEFAULT_ENCODER} makes the first run slow")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        images, added, earlier, out = (Path(scratch, name) for name in ("all", "new", "a.safetensors", "b.safetensors"))
+
+        def encode(folder: Path, file: Path) -> float:
+            return run_process(*DMLP, "features", folder, "--encoder", args.encoder, "--out", file).seconds
+
+        add_images(images, range(args.rows), args.side)
+        first = encode(images, earlier)
+        for folder in (images, added):
+            add_images(folder, range(args.rows, args.rows + args.rows // 100), args.side)
+        runs = []
+        for _ in range(REPEATS):
+            out.unlink(missing_ok=True)
+            alone, listing = encode(added, out), timed(lambda: list_folder(images))[1]
+            copying = timed(lambda: shutil.copyfile(earlier, out))[1]
+            runs.append((encode(images, out), alone, listing, copying, alone + 2 * (listing + copying)))
+        header = [
+            "first run, s",
+            "with 1% more",
+            "those alone",
+            "listing",
+            "copying",
+            "alone + 2 x (listing + copying)",
+        ]
+        print_table(header, [[first, *map(median, zip(*runs, strict=True))]])
+    print_hardware()
+
+
+if __name__ == "__main__":
+    main()

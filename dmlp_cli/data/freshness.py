@@ -1,0 +1,105 @@
+"""Hold stored features and labels against the user's table and images as they are now."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from shlex import quote
+
+from dmlp_cli.data.images.contents import NO_DIGEST, read_contents, rows_with
+from dmlp_cli.data.images.listing import Listing, list_images, listing_of_table, with_shard_splits
+from dmlp_cli.data.images.sources import Images, Shards
+from dmlp_cli.data.stored.feature_file import FeatureSet, stored_contents
+from dmlp_cli.data.stored.origin import TableRecord
+from dmlp_cli.data.stored.purified import Purified
+from dmlp_cli.errors import DmlpError, some_of
+from dmlp_cli.progress import Reporter, Silent
+from dmlp_cli.settings import DEFAULT_ENCODER, TableOptions
+
+DEFAULT_FEATURES = "feats.safetensors"
+
+
+def brought_up_to_date(data: FeatureSet, images: Images | None, has_labels: bool, reporter: Reporter) -> FeatureSet:
+    """With today's labels, and without the rows that are gone. `has_labels` means that a table was just joined."""
+    path, record = Path(data.matrix.name), data.table
+    earlier, listing, added = stored_contents(path, data.listing), data.listing, 0
+    if earlier is None:  # made by another tool, or in version 1
+        return data
+    files, current = list(earlier.files), None
+    if has_labels:
+        pass
+    elif record and not record.path.is_file():
+        reporter.warn(f"{record.path} is gone, so the labels stored in {path} are used. Pass others with --labels.")
+    elif record and record.has_changed():
+        reporter.note(f"{record.path} has changed, so its labels are read again.")
+        record = TableRecord.of(record.path, record.options)
+        present = list(dict.fromkeys(filter(None, [*files, *(images.files if images else ())])))
+        current = listing_of_table(record.read(reporter), present, data.images or path, reporter, warn_of_others=False)
+        current = with_shard_splits(current, images)
+    elif not record and isinstance(images, Shards) and images.stamps(files) != [*map(tuple, earlier.stamps.tolist())]:
+        current = list_images(images, None, Silent(), TableOptions(label_column=data.asked["label_column"]))
+    if current:
+        listing, added = _relabelled(listing, current), len(set(current.files or ()) - {"", *files})
+
+    command, gone = _features_command(data, images), []
+    if images:
+        now = read_contents(images, files, earlier)
+        differs = now.digests != earlier.digests
+        gone = (differs & (now.digests == NO_DIGEST)).nonzero()[:, 0].tolist()
+        if replaced := [listing.ids[row] for row in (differs & (now.digests != NO_DIGEST)).nonzero()[:, 0].tolist()]:
+            raise DmlpError(
+                f"{len(replaced):,} images have been replaced since they were encoded: {some_of(replaced)}. "
+                f"Run {command}, which encodes only those."
+            )
+        others = sorted(set(images.files).difference(files))
+        added = max(added, len(others) - data.unlisted)
+        if gone and others and not record:
+            moved = rows_with(earlier.digests[gone], read_contents(images, others, None).digests) >= 0
+            if moved.any():
+                raise DmlpError(
+                    f"{int(moved.sum()):,} images have been moved or renamed, which may have changed their class. "
+                    f"Run {command}, which need not encode them again."
+                )
+        listing = replace(listing, problems=listing.problems | dict.fromkeys(gone, "the image has been removed"))
+    if removed := len(listing.problems) - len(data.listing.problems):
+        reporter.warn(f"{removed:,} rows have been removed since {path} was made, and are skipped. Run {command}.")
+    if added > 0:
+        reporter.warn(f"{added:,} images have been added since {path} was made, and are left out. Run {command}.")
+    return replace(data, listing=listing, table=record)
+
+
+def warn_if_table_changed(purified: Purified, reporter: Reporter) -> None:
+    if (table := purified.table) and table.has_changed():
+        reporter.warn(f"{table.path} has changed since it was purified. To use the changes, run dmlp purify again.")
+
+
+def _relabelled(stored: Listing, current: Listing) -> Listing:
+    """The stored rows, in their order, with the current labels and columns."""
+
+    def keys(listing: Listing) -> list[str]:
+        return [file or name for name, file in zip(listing.ids, listing.files or listing.ids, strict=True)]
+
+    row_of = {key: row for row, key in enumerate(keys(current))}
+    rows = list(map(row_of.get, keys(stored)))
+    labels = [old if row is None else current.labels[row] for row, old in zip(rows, stored.labels, strict=True)]
+    extra = {name: ["" if row is None else column[row] for row in rows] for name, column in current.extra.items()}
+    gone = {at: "no longer in the table" for at, row in enumerate(rows) if row is None}
+    return replace(stored, labels=labels, extra=extra, problems=stored.problems | gone)
+
+
+def _features_command(data: FeatureSet, images: Images | None) -> str:
+    def shown(path: Path) -> str:
+        with suppress(ValueError):
+            path = path.relative_to(Path.cwd())
+        return quote(str(path))
+
+    words = ["dmlp features", shown(images.place if images else data.images or Path())]
+    if data.table:
+        words += ["--labels", shown(data.table.path)]
+        words += [
+            f"--{key.replace('_', '-')} {quote(value)}" for key, value in vars(data.table.options).items() if value
+        ]
+    if data.encoder and data.encoder.name != DEFAULT_ENCODER:
+        words += ["--encoder", quote(data.encoder.name)]
+    words += [f"--image-size {size}" for size in [data.asked.get("image_size")] if size]
+    words += ["--value-range {:g} {:g}".format(*ends) for ends in [data.asked.get("value_range")] if ends]
+    return " ".join(words + ["--out", quote(data.matrix.name)] * (data.matrix.name != DEFAULT_FEATURES))

@@ -1,0 +1,61 @@
+"""What each image held when it was encoded, so that an unchanged one is known again, under any name."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dmlp_cli.data.images.sources import Folder, Images
+from dmlp_cli.limits import cores
+
+NO_DIGEST = 0
+# Threads pay only where reading and hashing take longer than opening.
+THREADED_ABOVE_BYTES = 1 << 15
+
+
+class Contents(NamedTuple):
+    files: Sequence[str]
+    stamps: Tensor
+    """(rows, 3)."""
+    digests: Tensor
+    """(rows,): 64 bits of SHA-256, or NO_DIGEST where there is no file to read."""
+
+
+def read_contents(images: Images, files: Sequence[str], earlier: Contents | None) -> Contents:
+    """Only files whose name or stamp is new are read."""
+    flat = np.fromiter(chain.from_iterable(images.stamps(files)), np.int64, 3 * len(files))
+    stamps, digests = torch.from_numpy(flat).view(-1, 3), torch.zeros(len(files), dtype=torch.long)
+    if earlier:
+        row_of = dict(zip(earlier.files, range(len(earlier.files)), strict=True))
+        rows = torch.from_numpy(np.array([row_of.get(file, -1) for file in files], np.int64))
+        digests = earlier.digests[rows] * ((rows >= 0) & (earlier.stamps[rows] == stamps).all(1))
+    unread = ((digests == NO_DIGEST) & stamps.any(1)).nonzero()[:, 0]
+    names = [files[row] for row in unread.tolist()]
+    if isinstance(images, Folder) and len(names) and stamps[unread, 0].median() > THREADED_ABOVE_BYTES:
+        with ThreadPoolExecutor(cores()) as pool:
+            digests[unread] = torch.tensor(list(pool.map(lambda name: _digest(images, name), names)))
+    elif order := list(images.reading_order(names)):
+        digests[unread[order]] = torch.tensor([_digest(images, names[at]) for at in order])
+    return Contents(files, stamps, digests)
+
+
+def rows_with(digests: Tensor, among: Tensor) -> Tensor:
+    """For each digest, a row of `among` that has it, or -1."""
+    ordered, rows = among.sort()
+    places = torch.searchsorted(ordered, digests).clamp(max=len(among) - 1)
+    return torch.where((ordered[places] == digests) & (digests != NO_DIGEST), rows[places], -1)
+
+
+def _digest(images: Images, file: str) -> int:
+    if isinstance(content := images[file], str):
+        try:
+            with open(content, "rb", buffering=0) as opened:
+                content = opened.readall()
+        except OSError:
+            return NO_DIGEST
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], signed=True)

@@ -1,0 +1,143 @@
+"""Where a data set's images come from: files in a folder, or shards that a reader plugin opens."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from dmlp_cli import registry
+from dmlp_cli.data.suffixes import has_image_suffix
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.specs import Shard
+
+CLUTTER = frozenset(["__MACOSX", "@eaDir", "__pycache__", "$RECYCLE.BIN"])
+Stamp = tuple[int, int, int]
+"""A file's size, and when it was last written and last changed in any way. While these stay, so does its content."""
+MISSING = (0, 0, 0)
+Encoded = str | bytes
+"""An image file's path, or its content."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    place: Path
+
+    @cached_property
+    def every_file(self) -> list[str]:
+        """Sorted paths, relative to the folder. Hidden files and folders are passed over."""
+        if not self.place.is_dir():
+            raise DmlpError(f"There is no folder {self.place}. Check the path.")
+        return sorted(_walk(str(self.place), "", frozenset()))
+
+    @cached_property
+    def files(self) -> list[str]:
+        if not (found := list(filter(has_image_suffix, self.every_file))):
+            raise DmlpError(f"{self.place} holds no images (.jpg, .png, .webp, .tif and the like). Check the path.")
+        return found
+
+    def __getitem__(self, file: str) -> Encoded:
+        return os.path.join(self.place, file)
+
+    def has(self, file: str) -> bool:
+        return os.path.isfile(self[file])
+
+    def stamps(self, files: Sequence[str]) -> list[Stamp]:
+        prefix = f"{self.place}/"
+        return [_stamp(prefix + file) if file else MISSING for file in files]
+
+    def sizes(self, files: Sequence[str]) -> list[int | None]:
+        return [None if stamp == MISSING else stamp[0] for stamp in self.stamps(files)]
+
+    def reading_order(self, files: Sequence[str]) -> Sequence[int]:
+        return range(len(files))
+
+
+@dataclass(frozen=True)
+class Shards:
+    place: Path
+    shards: dict[str, Shard]
+    """By path inside `folder`."""
+
+    @property
+    def folder(self) -> Path:
+        return self.place if self.place.is_dir() else self.place.parent
+
+    @cached_property
+    def rows(self) -> dict[str, tuple[str, int]]:
+        """Each image's shard and row. One with no name, or a name already taken, is called after those."""
+        found: dict[str, tuple[str, int]] = {}
+        for path, shard in self.shards.items():
+            for row, name in enumerate(shard.names):
+                is_usable = name and name not in found and not os.path.isabs(name) and ".." not in name.split("/")
+                found[name if is_usable else f"{os.path.splitext(path)[0]}/{row}"] = (path, row)
+        return found
+
+    @cached_property
+    def files(self) -> list[str]:
+        if not self.rows:
+            raise DmlpError(f"{self.place} holds no rows. Check the path.")
+        return list(self.rows)
+
+    def __getitem__(self, file: str) -> bytes:
+        if file not in self.rows:
+            return b""
+        path, row = self.rows[file]
+        return self.shards[path].read(row)
+
+    def has(self, file: str) -> bool:
+        return file in self.rows
+
+    def stamps(self, files: Sequence[str]) -> list[Stamp]:
+        of_shard = {path: _stamp(f"{self.folder}/{path}") for path in self.shards}
+        return [of_shard[self.rows[file][0]] if file in self.rows else MISSING for file in files]
+
+    def sizes(self, files: Sequence[str]) -> list[int | None]:
+        """Each shard's mean, since an image's own size is known only by reading it."""
+        stamps = zip(files, self.stamps(files), strict=True)
+        return [
+            None if stamp == MISSING else stamp[0] // len(self.shards[self.rows[file][0]].names)
+            for file, stamp in stamps
+        ]
+
+    def reading_order(self, files: Sequence[str]) -> Sequence[int]:
+        """Positions in `files`, in the order that is quickest to read."""
+        return sorted(range(len(files)), key=lambda at: self.rows.get(files[at], ("", 0)))
+
+
+Images = Folder | Shards
+
+
+def open_images(place: Path) -> Images:
+    """A reader plugin's shards, if `place` is one or holds some. Otherwise a folder of image files."""
+    folder, readers = Folder(place), registry.offers("reader")
+    suffixes = tuple(suffix for offer in readers for suffix in offer.spec.suffixes)
+    inside, names = (place.parent, [place.name]) if place.is_file() else (place, folder.every_file)
+    shards = {}
+    for name in [name for name in names if name.endswith(suffixes)]:
+        opened = (offer.load()(inside / name) for offer in readers if name.endswith(offer.spec.suffixes))
+        if (shard := next((each for each in opened if each is not None), None)) is not None:
+            shards[name] = shard
+    if place.is_file() and not shards:
+        raise DmlpError(f"{place} is not a folder of images, nor a file that holds them. Check the path.")
+    return Shards(place, shards) if shards else folder
+
+
+def _walk(place: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
+    if (real := os.path.realpath(place)) in above:  # a link back up the tree
+        return
+    for entry in os.scandir(place):
+        if (name := entry.name)[0] == "." or name in CLUTTER:
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, f"{prefix}{name}/", above | {real})
+        else:
+            yield prefix + name
+
+
+def _stamp(path: str) -> Stamp:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return MISSING
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

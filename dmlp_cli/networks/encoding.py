@@ -1,0 +1,75 @@
+"""Encode images into part files, which a later run can resume from."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from dmlp_cli import processes
+from dmlp_cli.data.images.sources import Images
+from dmlp_cli.data.stored import formats, writing
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.networks.inference import decoded_images
+from dmlp_cli.networks.network import Network
+from dmlp_cli.progress import Reporter
+from dmlp_cli.specs import Encoder
+
+
+@torch.inference_mode()
+def encode(
+    encoder: Encoder,
+    folder: Images,
+    batches: Sequence[Sequence[str]],
+    parts: Path,
+    out: Path,
+    device: torch.device,
+    reporter: Reporter,
+) -> int:
+    """Encode this process's share of the batches that have no file in `parts` yet."""
+    with writing.explaining_write_errors(out):
+        parts.mkdir(parents=True, exist_ok=True)
+    mine = range(processes.rank(), len(batches), processes.count())
+    todo = [number for number in mine if not _is_whole(_part(parts, number))]
+    total, remaining = (sum(len(batches[number]) for number in numbers) for numbers in (mine, todo))
+    if remaining < total:
+        reporter.note(f"Resuming: {total - remaining:,} images are already encoded.")
+    decoded = decoded_images(folder, [batches[number] for number in todo], encoder.preprocessing, device)
+    network, done = Network(encoder).frozen_on(device), total - remaining
+    # Each process does a like share, so the first one's progress stands for all.
+    everyone = processes.count()
+    with reporter.task("Encoding", total * everyone, "images", done * everyone) as advance:
+        for number, (images, problems) in zip(todo, decoded, strict=True):
+            values = network(images)
+            if values.shape != (len(images), encoder.width):
+                raise DmlpError(
+                    f"The encoder says it is {encoder.width} wide, but gave {tuple(values.shape)}. "
+                    "Its plugin is at fault."
+                )
+            with writing.explaining_write_errors(out):
+                formats.save_tensors(_part(parts, number), {"features": values.half()}, {"problems": problems})
+            done += len(images)
+            advance(done * everyone)
+    return remaining
+
+
+def _part(parts: Path, number: int) -> Path:
+    return parts / f"{number}.safetensors"
+
+
+def read_part(parts: Path, number: int) -> tuple[Tensor, dict[int, str]]:
+    """One batch's features, and the reason for each row that has none. Those rows are zero."""
+    part = _part(parts, number)
+    values, header = formats.read_tensors(part)["features"], formats.read_header(part) or {}
+    failed = {int(position): why for position, why in header["problems"].items()}
+    not_finite = (~values.isfinite().all(1)).nonzero()[:, 0].tolist()
+    failed |= dict.fromkeys(not_finite, "the encoder gave NaN or too large a number")
+    values[list(failed)] = 0
+    return values, failed
+
+
+def _is_whole(part: Path) -> bool:
+    with suppress(DmlpError):
+        return formats.read_header(part) is not None
+    return False

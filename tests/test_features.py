@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from dmlp_cli.data.stored import formats
+from dmlp_cli.data.stored import feature_file
 from dmlp_cli.data.stored.feature_file import open_features
 from dmlp_cli.networks import encoders, inference
 from dmlp_cli.networks.network import Network
@@ -181,15 +181,14 @@ def test_a_file_from_another_tool_is_kept(case):
 
 
 def test_a_full_disk_keeps_the_earlier_file_and_the_finished_work(case, monkeypatch):
-    def failing(path, tensors, header):
-        if "rows" in tensors:
-            raise OSError(28, "No space left on device")
-        save(path, tensors, header)
+    def failing(path, *content):
+        path.write_bytes(b"half")
+        raise OSError(28, "No space left on device")
 
     features().ok()
-    before, save = OUT.read_bytes(), formats.save_tensors
+    before = OUT.read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr(formats, "save_tensors", failing)
+        patch.setattr(feature_file, "write_matrix", failing)
         features("--image-size", 4).refused("No space left")
     assert OUT.read_bytes() == before
     assert features("--image-size", 4).json["encoded"] == 0

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 import dmlp_cli as api
-from dmlp_cli.data.stored import formats
+from dmlp_cli.data.stored import feature_file, formats
 from tests.helpers import dmlp, make_images, read_rows, write_table
 from tests.reviewing import edit_table
 
@@ -51,22 +51,20 @@ def test_an_unreadable_image_stays_skipped(case):
     assert list(dmlp("purify", "--json").json["skipped"]) == ["0030.png"]
 
 
-@pytest.mark.parametrize("writes", [0, 1])
-def test_a_run_that_dies_in_any_write_leaves_the_earlier_features(case, monkeypatch, writes):
-    before, save, allowed = Path("feats.safetensors").read_bytes(), formats.save_tensors, iter(range(writes))
+@pytest.mark.parametrize(("writer", "left"), [((formats, "save_tensors"), 7), ((feature_file, "write_matrix"), 0)])
+def test_a_run_that_dies_in_any_write_leaves_the_earlier_features(case, monkeypatch, writer, left):
+    before = Path("feats.safetensors").read_bytes()
 
     def dying(path, *content):
-        if next(allowed, None) is None:
-            path.write_bytes(b"half")
-            raise SystemExit(9)
-        save(path, *content)
+        path.write_bytes(b"half")
+        raise SystemExit(9)
 
     write_table("noisy.csv", case.rows)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(formats, "save_tensors", dying)
+        patch.setattr(*writer, dying)
         api.features("images", labels="noisy.csv", encoder="pixels")
     assert Path("feats.safetensors").read_bytes() == before
-    assert encode() == 7 * (1 - writes) and len(stored()) == 90
+    assert encode() == left and len(stored()) == 90
 
 
 @pytest.mark.parametrize("command", ["purify", "select"])

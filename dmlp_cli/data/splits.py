@@ -30,7 +30,7 @@ def find_splits(extra: Mapping[str, list[str]], files: Sequence[str] | None) -> 
     for header in sorted(extra, key=lambda name: (name != SPLIT, plain(name) not in OWN_HEADERS)):
         if column := _as_splits(plain(header), extra[header]):
             return column
-    level = split_level(files or ())
+    level = _split_level({file.rpartition("/")[0] for file in files or ()})
     column = [] if level is None else [_folder_at(file, level) for file in files or ()]
     # A test folder that is passed by itself is simply a data set.
     return column if TRAIN in map(kind_of, set(column)) else None
@@ -60,9 +60,9 @@ def unread_header(extra: Mapping[str, list[str]]) -> str | None:
     return next((name for name in named if not _as_splits(plain(name), extra[name])), None)
 
 
-def split_level(files: Iterable[str]) -> int | None:
+def _split_level(paths: Iterable[str]) -> int | None:
     """How deep the folders that name splits lie: 0 for `train/cat/1.jpg`, 1 for `images/train/1.jpg`."""
-    folders = [folder.split("/") for folder in {file.rpartition("/")[0] for file in files} if folder]
+    folders = [folder.split("/") for folder in paths if folder]
     for level in (0, 1):
         names = {parts[level] for parts in folders if len(parts) > level}
         kinds = [kind for kind in map(kind_of, names) if kind]
@@ -76,9 +76,9 @@ def split_level(files: Iterable[str]) -> int | None:
 
 def class_folders(files: Sequence[str]) -> list[str]:
     """Each file's class: its first folder that does not name a split or merely wrap one."""
-    level, folders = split_level(files), [file.rpartition("/")[0] for file in files]
+    folders = [file.rpartition("/")[0] for file in files]
     paths = {folder: folder.split("/") if folder else [] for folder in set(folders)}
-    if level is not None:
+    if (level := _split_level(paths)) is not None:
         wrapped = level and len({parts[0] for parts in paths.values() if parts}) == 1
         below: dict[str, set[str]] = {}
         for parts in paths.values():

@@ -47,8 +47,12 @@ def encode(
                     f"The encoder says it is {encoder.width} wide, but gave {tuple(values.shape)}. "
                     "Its plugin is at fault."
                 )
+            values = values.half()
+            not_finite = (~values.isfinite().all(1)).nonzero()[:, 0].tolist()
+            problems |= dict.fromkeys(not_finite, "the encoder gave NaN or too large a number")
+            values[list(problems)] = 0
             with writing.explaining_write_errors(out):
-                formats.save_tensors(_part(parts, number), {"features": values.half()}, {"problems": problems})
+                formats.save_tensors(_part(parts, number), {"features": values}, {"problems": problems})
             done += len(images)
             advance(done * everyone)
     return remaining
@@ -58,15 +62,14 @@ def _part(parts: Path, number: int) -> Path:
     return parts / f"{number}.safetensors"
 
 
-def read_part(parts: Path, number: int) -> tuple[Tensor, dict[int, str]]:
-    """One batch's features, and the reason for each row that has none. Those rows are zero."""
-    part = _part(parts, number)
-    values, header = formats.read_tensors(part)["features"], formats.read_header(part) or {}
-    failed = {int(position): why for position, why in header["problems"].items()}
-    not_finite = (~values.isfinite().all(1)).nonzero()[:, 0].tolist()
-    failed |= dict.fromkeys(not_finite, "the encoder gave NaN or too large a number")
-    values[list(failed)] = 0
-    return values, failed
+def read_part(parts: Path, number: int) -> Tensor:
+    return formats.read_tensors(_part(parts, number))["features"]
+
+
+def problems_of_part(parts: Path, number: int) -> dict[int, str]:
+    """The reason for each row that has no features, and is zero."""
+    header = formats.read_header(_part(parts, number)) or {}
+    return {int(position): why for position, why in header["problems"].items()}
 
 
 def _is_whole(part: Path) -> bool:

@@ -1,9 +1,8 @@
 """`dmlp features`: encode images with a frozen encoder."""
 
 import math
-import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -30,21 +29,21 @@ from dmlp_cli.data.stored.feature_file import (
     save_features,
     stored_contents,
 )
-from dmlp_cli.data.stored.matrix import Matrix
+from dmlp_cli.data.stored.matrix import Piece, open_matrix
 from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.stored.writing import together
 from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError, some_of
 from dmlp_cli.hardware import choose_device, fast_dtype
 from dmlp_cli.networks.encoders import load_encoder, record_of
-from dmlp_cli.networks.encoding import encode, read_part
+from dmlp_cli.networks.encoding import encode, problems_of_part, read_part
 from dmlp_cli.networks.inference import batch_size_for, batches_of
 from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.progress import Reporter, Silent
 from dmlp_cli.settings import DEFAULT_ENCODER, TableOptions
 from dmlp_cli.specs import Encoder, EncoderRequest
 
-ROWS_COPIED_AT_ONCE = 4096
+ROWS_COPIED_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -140,15 +139,15 @@ def features(
         def conclude() -> tuple[dict[str, int], dict[str, str]]:
             data = earlier
             if not (is_current and data):
-                with writing.explaining_write_errors(out):
-                    matrix, problems = _assemble(parts, batches, rows, kept, earlier, loaded.width)
+                by_batch = torch.tensor(rows).split(len(batches[0])) if rows else ()
+                problems, pieces = _problems(parts, by_batch, kept, earlier), _pieces(parts, by_batch, kept, earlier)
                 whole = replace(listing, problems=dict(sorted((problems | listing.problems).items())))
                 if len(whole.problems) == len(listing):
                     shutil.rmtree(parts.parent, ignore_errors=True)  # nothing here is worth resuming
                     why = whole.problems[0]
                     raise DmlpError(f"None of the images could be encoded. The first, {listing.ids[0]!r}: {why}.")
-                writing.write_file(out, lambda path: save_features(path, matrix, whole, contents, header))
-                data = FeatureSet(Matrix.of_array(matrix, str(out)), whole, str(header["fingerprint"]))
+                writing.write_file(out, lambda path: save_features(path, pieces, loaded.width, whole, contents, header))
+                data = FeatureSet(open_matrix(out), whole, str(header["fingerprint"]))
             if held_out := len(data.held_out):
                 reporter.note(f"{held_out:,} rows are held out: {some_of(splits.held_out_names(data.listing.splits))}.")
             found = _class_sizes(data, reporter), warn_of_problems(data.listing, reporter)
@@ -200,25 +199,21 @@ def _load_encoder(
     return encoder.reading(levels)
 
 
-def _assemble(
-    parts: Path, batches: Sequence[Sequence[str]], rows: list[int], kept: Tensor, earlier: FeatureSet | None, width: int
-) -> tuple[Tensor, dict[int, str]]:
-    """Every row's features, and why some have none. `rows` were encoded, and `kept` has the others' earlier rows."""
-    parts.mkdir(parents=True, exist_ok=True)
-    with (parts / "all").open("wb") as file:
-        if hasattr(os, "posix_fallocate"):  # a full disk would otherwise kill the process on a write to the map
-            os.posix_fallocate(file.fileno(), 0, 2 * len(kept) * width)
-    matrix: Tensor = torch.from_numpy(np.memmap(parts / "all", np.float16, "r+", shape=(len(kept), width)))
-    problems, start = {}, 0
+def _problems(parts: Path, encoded: Sequence[Tensor], kept: Tensor, earlier: FeatureSet | None) -> dict[int, str]:
+    """Why some rows have no features. `encoded` has each batch's rows, and `kept` the others' earlier rows."""
+    reasons = earlier.listing.problems if earlier else {}
+    unreadable = torch.isin(kept, torch.tensor(list(reasons), dtype=torch.long)).nonzero()[:, 0]
+    problems = {row: reasons[int(kept[row])] for row in unreadable.tolist()}
+    for number, rows in enumerate(encoded):
+        problems |= {int(rows[position]): why for position, why in problems_of_part(parts, number).items()}
+    return problems
+
+
+def _pieces(parts: Path, encoded: Sequence[Tensor], kept: Tensor, earlier: FeatureSet | None) -> Iterator[Piece]:
     if earlier and (kept >= 0).any():
-        for at in (kept >= 0).nonzero()[:, 0].split(ROWS_COPIED_AT_ONCE):
-            matrix.numpy()[at.numpy()] = earlier.matrix.open()[kept[at].numpy()]
-        unreadable = torch.isin(kept, torch.tensor(list(earlier.listing.problems), dtype=torch.long)).nonzero()[:, 0]
-        problems = {row: earlier.listing.problems[int(kept[row])] for row in unreadable.tolist()}
-    for number, batch in enumerate(batches):
-        values, failed = read_part(parts, number)
-        encoded = rows[start : start + len(batch)]
-        matrix[encoded] = values
-        problems |= {encoded[position]: why for position, why in failed.items()}
-        start += len(batch)
-    return matrix, problems
+        for rows in (kept >= 0).nonzero()[:, 0].split(ROWS_COPIED_AT_ONCE):
+            stored, before = np.asarray(earlier.matrix.open()), kept[rows].numpy()
+            is_one_run = (np.diff(before) == 1).all()
+            yield rows.numpy(), stored[before[0] : before[-1] + 1] if is_one_run else stored[before]
+    for number, rows in enumerate(encoded):
+        yield rows.numpy(), read_part(parts, number).numpy()

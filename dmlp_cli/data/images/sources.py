@@ -1,7 +1,7 @@
 """Where a data set's images come from: files in a folder, or shards that a reader plugin opens."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -123,16 +123,18 @@ def open_images(place: Path) -> Images:
     return Shards(place, shards) if shards else folder
 
 
-def _walk(place: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
+def _walk(place: str, prefix: str, above: frozenset[str]) -> list[str]:
     if (real := os.path.realpath(place)) in above:  # a link back up the tree
-        return
+        return []
+    found = []
     for entry in os.scandir(place):
         if (name := entry.name)[0] == "." or name in CLUTTER:
             continue
         if entry.is_dir():
-            yield from _walk(entry.path, f"{prefix}{name}/", above | {real})
+            found += _walk(entry.path, f"{prefix}{name}/", above | {real})
         else:
-            yield prefix + name
+            found.append(prefix + name)
+    return found
 
 
 def _stamp(path: str) -> Stamp:

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from dmlp_cli.data import splits
 from dmlp_cli.data.images.contents import Contents
 from dmlp_cli.data.images.listing import Listing, merge_repeats
 from dmlp_cli.data.stored import formats
-from dmlp_cli.data.stored.matrix import Matrix, open_matrix
+from dmlp_cli.data.stored.matrix import Matrix, Piece, open_matrix, write_matrix
 from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.data.tables.table import Table
@@ -62,11 +63,14 @@ class FeatureSet:
         return IdIndex(self.listing.ids, self.listing.files, self.images.name if self.images else "")
 
 
-def save_features(path: Path, features: Tensor, listing: Listing, contents: Contents, header: formats.Header) -> None:
+def save_features(
+    path: Path, pieces: Iterable[Piece], width: int, listing: Listing, contents: Contents, header: formats.Header
+) -> None:
+    """Rows that no piece has are zero."""
     rows = {name: getattr(listing, name) for name in ("ids", "labels", "extra", "problems")}
     rows["files"] = None if listing.files == listing.ids else listing.files
-    tensors = {"features": features, "rows": formats.pack(rows), "stamps": contents.stamps, "digests": contents.digests}
-    formats.save_tensors(path, tensors, formats.stamp("features") | header)
+    others = {"stamps": contents.stamps, "digests": contents.digests, "rows": formats.pack(rows)}
+    write_matrix(path, pieces, (len(listing), width), others, formats.stamp("features") | header)
 
 
 def stored_contents(path: Path, listing: Listing) -> Contents | None:

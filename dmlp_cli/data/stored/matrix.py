@@ -1,8 +1,9 @@
-"""Feature matrices on disk, read a few rows at a time."""
+"""Feature matrices on disk, read and written a few rows at a time."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dmlp_cli.data.stored.formats import explaining_damage, fingerprint, read_header
+from dmlp_cli.data.stored.formats import METADATA_KEY, explaining_damage, fingerprint, read_header
 from dmlp_cli.errors import DmlpError, some_of
 
 MOST_COLUMNS = 16_384
 # NumPy has no bfloat16, so those bytes travel as integers.
 SAFETENSORS_DTYPES = {"F16": "<f2", "BF16": "<i2", "F32": "<f4", "F64": "<f8", "I8": "i1", "U8": "u1", "I32": "<i4"}
 Array = np.ndarray[Any, Any]
+Piece = tuple[Array, Array]
+"""Row numbers, and those rows in float16."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,36 @@ def open_matrix(path: Path) -> Matrix:
                 f"{path}: dmlp reads features from .safetensors, .npy or .parquet. Save it with numpy.save."
             )
         return _map_safetensors(path)
+
+
+def write_matrix(
+    path: Path, pieces: Iterable[Piece], shape: tuple[int, int], others: dict[str, Tensor], header: dict[str, Any]
+) -> None:
+    """A safetensors file of `features` and small `others`. The library would need the whole matrix in memory."""
+    row_bytes, end = 2 * shape[1], 0
+    entries: dict[str, object] = {"__metadata__": {METADATA_KEY: json.dumps(header, sort_keys=True)}}
+    kinds = {torch.int64: "I64", torch.uint8: "U8"}
+    # Wider types come first, so that each tensor is aligned.
+    tensors: list[tuple[str, str, tuple[int, ...], int]] = [
+        (name, kinds[each.dtype], each.shape, each.nbytes) for name, each in others.items()
+    ]
+    tensors.insert(sum(kind == "I64" for _, kind, _, _ in tensors), ("features", "F16", shape, shape[0] * row_bytes))
+    starts = {}
+    for name, kind, sides, size in tensors:
+        starts[name], entries[name] = end, {"dtype": kind, "shape": sides, "data_offsets": (end, end := end + size)}
+    text = json.dumps(entries).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        base = file.write(len(text).to_bytes(8, "little") + text)
+        for name, tensor in others.items():
+            file.seek(base + starts[name])
+            file.write(tensor.contiguous().numpy().data)
+        for rows, values in pieces:
+            breaks = [0, *(np.flatnonzero(np.diff(rows) != 1) + 1).tolist(), len(rows)]
+            for first, stop in pairwise(breaks):
+                file.seek(base + starts["features"] + int(rows[first]) * row_bytes)
+                file.write(values[first:stop].data)
+        file.truncate(base + end)
 
 
 def _map_safetensors(path: Path) -> Matrix:

@@ -4,6 +4,7 @@ import argparse
 import os
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -30,6 +31,12 @@ def list_folder(folder: Path) -> int:
     return sum(entry.stat().st_size for inner in os.scandir(folder) for entry in os.scandir(inner.path))
 
 
+def copy_to_disk(source: Path, copy: Path) -> None:
+    """dmlp too waits for the disk, before it lets go of the earlier file."""
+    with shutil.copyfile(source, copy).open("rb+") as file:
+        os.fsync(file.fileno())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=200_000)
@@ -37,9 +44,10 @@ def main() -> None:
     parser.add_argument("--encoder", default="pixels", help=f"{DEFAULT_ENCODER} makes the first run slow")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        images, added, earlier, out = (Path(scratch, name) for name in ("all", "new", "a.safetensors", "b.safetensors"))
+        images, added, earlier = (Path(scratch, name) for name in ("all", "new", "earlier.safetensors"))
 
         def encode(folder: Path, file: Path) -> float:
+            os.sync()  # or this run would wait for the others' writes
             return run_process(*DMLP, "features", folder, "--encoder", args.encoder, "--out", file).seconds
 
         add_images(images, range(args.rows), args.side)
@@ -47,10 +55,13 @@ def main() -> None:
         for folder in (images, added):
             add_images(folder, range(args.rows, args.rows + args.rows // 100), args.side)
         runs = []
-        for _ in range(REPEATS):
-            out.unlink(missing_ok=True)
-            alone, listing = encode(added, out), timed(lambda: list_folder(images))[1]
-            copying = timed(lambda: shutil.copyfile(earlier, out))[1]
+        for number in range(REPEATS):
+            alone, listing = (
+                encode(added, Path(scratch, f"new{number}.safetensors")),
+                timed(lambda: list_folder(images))[1],
+            )
+            out = Path(scratch, f"all{number}.safetensors")
+            copying = timed(partial(copy_to_disk, earlier, out))[1]
             runs.append((encode(images, out), alone, listing, copying, alone + 2 * (listing + copying)))
         header = [
             "first run, s",

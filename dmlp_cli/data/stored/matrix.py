@@ -1,6 +1,7 @@
 """Feature matrices on disk, read and written a few rows at a time."""
 
 import json
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -114,6 +115,8 @@ def write_matrix(
     text += b" " * (-len(text) % 8)
     with path.open("wb") as file:
         base = file.write(len(text).to_bytes(8, "little") + text)
+        if hasattr(os, "posix_fallocate"):  # writing into space that is already there is quicker
+            os.posix_fallocate(file.fileno(), 0, base + end)
         for name, tensor in others.items():
             file.seek(base + starts[name])
             file.write(tensor.contiguous().numpy().data)

@@ -100,6 +100,10 @@ def _features_command(data: FeatureSet, images: Images | None) -> str:
         ]
     if data.encoder and data.encoder.name != DEFAULT_ENCODER:
         words += ["--encoder", quote(data.encoder.name)]
-    words += [f"--image-size {size}" for size in [data.asked.get("image_size")] if size]
-    words += ["--value-range {:g} {:g}".format(*ends) for ends in [data.asked.get("value_range")] if ends]
-    return " ".join(words + ["--out", quote(data.matrix.name)] * (data.matrix.name != DEFAULT_FEATURES))
+    if size := data.asked.get("image_size"):
+        words.append(f"--image-size {size}")
+    if ends := data.asked.get("value_range"):
+        words.append("--value-range {:g} {:g}".format(*ends))
+    if data.matrix.name != DEFAULT_FEATURES:
+        words += ["--out", quote(data.matrix.name)]
+    return " ".join(words)

@@ -33,13 +33,14 @@ def with_held_out(purified: Purified, job: Job, posterior: Posterior, seed: int)
     given, truth = classes.codes(spelled), classes.codes(verdicts)
     # No training row speaks for or against a class that only held-out rows have.
     checkable = given.masked_fill(given >= known, UNLABELLED)
-    top, probabilities, quality = _judge(job.problem, posterior, data.matrix.keeping(rows), checkable, seed)
+    top, _, quality = _judge(job.problem, posterior, data.matrix.keeping(rows), checkable, seed)
 
     is_checked, is_trusted = checkable != UNLABELLED, truth != UNLABELLED
     quality = torch.where(is_trusted, (given == truth).float(), quality)
-    is_issue = (1 - quality > flag_threshold(1 - quality[is_checked])) & (is_checked | is_trusted & (given >= 0))
+    has_quality = is_checked | (is_trusted & (given != UNLABELLED))
+    is_issue = (1 - quality > flag_threshold(1 - quality[is_checked])) & has_quality
     is_issue &= is_trusted | (top[:, 0] != given)
-    quality[~is_checked & ~(is_trusted & (given >= 0))] = torch.nan
+    quality[~has_quality] = torch.nan
     is_suspect = is_issue & ~is_trusted
 
     def filled(column: list[str], values: list[str]) -> list[str]:

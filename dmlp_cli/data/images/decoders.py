@@ -46,7 +46,7 @@ def read_size(path: Path | str | bytes) -> tuple[int, ...]:
 def suffix_of(content: bytes) -> str:
     """For an image that has no file name."""
     with suppress(UnreadableImage), _reading(content) as (file, start):
-        if start[4:8] == b"ftyp" and b"avi" not in start:
+        if _is_heif(start):
             return ".heic"
         return (
             ".tif" if start.startswith(TIFF_STARTS) else f".{_open(file, start).format}".lower().replace("jpeg", "jpg")
@@ -88,7 +88,7 @@ def _open(file: BinaryIO, start: bytes) -> Image.Image:
 
 def _decode(file: BinaryIO, start: bytes, shortest_side: int | None) -> tuple[Image.Image | Deep, object]:
     """The pixels as stored, and their EXIF orientation."""
-    if start[4:8] == b"ftyp" and b"avi" not in start:
+    if _is_heif(start):
         return _decode_heif(file), None
     if start.startswith(TIFF_STARTS) and (deep := _decode_deep_tiff(file)):
         return deep
@@ -108,6 +108,11 @@ def _decode(file: BinaryIO, start: bytes, shortest_side: int | None) -> tuple[Im
         file.seek(0)
         return imagecodecs.png_decode(file.read()), orientation
     return image, orientation
+
+
+def _is_heif(start: bytes) -> bool:
+    """AVIF has the same container, and Pillow reads that."""
+    return start[4:8] == b"ftyp" and b"avi" not in start
 
 
 def _is_deep_png(start: bytes) -> bool:

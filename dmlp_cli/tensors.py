@@ -8,11 +8,14 @@ from torch import Tensor, nn
 CHUNK_CELLS = {"cpu": 1 << 20, "cuda": 1 << 26}
 
 
-def all_except(rows: int, left_out: Tensor | list[int]) -> Tensor:
-    """A mask over the rows."""
-    mask = torch.ones(rows, dtype=torch.bool)
-    mask[left_out] = False
+def mask_of(rows: int, chosen: Tensor | list[int]) -> Tensor:
+    mask = torch.zeros(rows, dtype=torch.bool)
+    mask[chosen] = True
     return mask
+
+
+def all_except(rows: int, left_out: Tensor | list[int]) -> Tensor:
+    return ~mask_of(rows, left_out)
 
 
 def chunks(rows: int, cells_per_row: int, device: torch.device) -> Iterator[slice]:
@@ -31,5 +34,5 @@ def rank_within_class(scores: Tensor, classes: Tensor) -> Tensor:
 
 def linear_layer(weight: Tensor, bias: Tensor) -> nn.Linear:
     layer = nn.Linear(weight.shape[1], len(weight), device="meta")
-    layer.load_state_dict({"weight": weight.float(), "bias": bias.float()}, assign=True)
+    layer.load_state_dict({"weight": weight.float().clone(), "bias": bias.float().clone()}, assign=True)
     return layer

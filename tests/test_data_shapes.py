@@ -147,15 +147,6 @@ def test_a_handful_of_clean_rows_keep_their_labels(rows, trusted):
     assert "not verified" in outcome.assessment.reason
 
 
-def test_rows_of_no_class_go_to_review():
-    data = clusters(sizes=[600] * 5 + [15] * 10, width=64, distance=8)
-    stray = data.truth >= 5
-    data = Clusters(data.features, torch.where(stray, torch.arange(len(stray)), data.given) % 5, data.truth, 5)
-    review = purified(data.problem((~stray).nonzero()[:200, 0])).decisions.action == REVIEW
-    assert share(review[stray]) > 0.4
-    assert share(review[~stray]) < 0.1
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_clean_classes_that_no_plane_parts_are_kept(seed):
     groups = clusters(rows=3000, classes=150, width=32, noise=0, distance=16, seed=seed)

@@ -231,6 +231,8 @@ def test_extra_columns_come_back_and_do_not_steer_the_export(case):
     assert extra == [
         ("action", "trusted"),
         ("predicted_label", "red"),
+        ("reasons", "" if case.given[0] == "red" else "label"),
+        ("duplicate_of", ""),
         ("action_original", "review"),
         ("Confidence_original", "high"),
         ("note", "'=1+1"),

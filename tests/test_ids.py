@@ -55,12 +55,11 @@ def test_an_exact_id_wins():
     assert IdIndex(["a/1.jpg", "1.jpg"]).locate(table_of(("1.jpg", "cat"))) == [1]
 
 
-def test_conflicting_labels_cancel_and_agreeing_ones_merge(caplog):
-    table = table_of(("1.png", "cat"), ("2.png", "cat"), ("1", "dog"), ("2.png", "Cat"), ("1.png", "cat"))
-    listing = list_images(Folder(folder_of("1.png", "2.png")), table, Reporter())
-    assert (listing.ids, listing.labels) == (["1.png", "2.png"], ["", "cat"])
-    assert "conflicting labels" in caplog.text
-    assert "row 4" in caplog.text
+def test_a_repeated_id_is_one_row_with_votes():
+    table = table_of(("1.png", "cat"), ("2.png", "cat"), ("1", "dog"), ("3.png", "cat"), ("1.png", "dog"), ("2", ""))
+    listing = list_images(Folder(folder_of("1.png", "2.png", "3.png")), table, Reporter())
+    assert (listing.ids, listing.labels) == (["1.png", "2.png", "3.png"], ["dog", "cat", "cat"])
+    assert [vote[:2] for vote in listing.votes] == [(0, "cat"), (0, "dog"), (0, "dog"), (1, "cat")]
 
 
 def test_clutter_is_neither_image_nor_class():

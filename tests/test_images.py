@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from dmlp_cli.data.images import decoders, squares
 from dmlp_cli.data.images.decoders import UnreadableImage
-from dmlp_cli.data.images.squares import load_square
+from dmlp_cli.data.images.squares import decode_for, square_of
 from dmlp_cli.specs import Preprocessing
 
 RED, GREY, WHITE = (200, 40, 40), (128, 128, 128), (255, 255, 255)
@@ -34,7 +34,8 @@ FORMS = {
 
 
 def load(path, size=8, **settings):
-    return load_square(path, Preprocessing(size, **settings)).numpy().astype(int)
+    preprocessing = Preprocessing(size, **settings)
+    return square_of(decode_for(path, preprocessing), preprocessing).numpy().astype(int)
 
 
 def speckles(width, height):

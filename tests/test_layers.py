@@ -23,7 +23,7 @@ def imports_under(folder, *but):
 
 
 # Each may import only those after it, and the modules beside them, which import none of these.
-LAYERS = ["cli", "pipeline", "review", "training", "networks", "purifier", "data"]
+LAYERS = ["cli", "pipeline", "review", "training", "networks", "cleaning", "audit", "purifier", "data"]
 FRONTS = ["__init__.py", "__main__.py", "plugin.py"]
 
 
@@ -44,7 +44,6 @@ def test_imports_run_downward(layer):
         ("rich", ["cli"]),
         ("dmlp_plugins", []),
         ("torch._utils", []),
-        ("dmlp_cli.purifier", ["pipeline", "review", "purifier"]),
     ],
 )
 def test_some_packages_stay_in_their_layers(package, allowed_in):

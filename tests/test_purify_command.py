@@ -57,6 +57,8 @@ def test_from_images_to_labels(photos):
         "is_label_issue",
         "action",
         "predicted_label",
+        "reasons",
+        "duplicate_of",
     ]
     assert (column("id"), column("given_label")) == (photos.ids, photos.given)
     assert photos.accuracy(photos.given) < 0.8 < 0.95 < photos.accuracy(column("label"))
@@ -184,10 +186,10 @@ def test_truncated_and_newer_features(photos):
     dmlp("purify", "--features", "newer.safetensors").refused("version 99", "Upgrade")
 
 
-def test_edited_labels_are_kept(case):
+def test_edits_that_are_no_verdicts_are_kept(case):
     purify("--val", "clean.csv").ok()
     original = LABELS.read_bytes()
-    LABELS.write_bytes(original.replace(b"class0", b"class1", 1))
+    LABELS.write_bytes(original.replace(b"duplicate_of", b"duplicate_of,note").replace(b",\r\n", b",,mine\r\n"))
     edited = snapshot("purified")
     purify("--val", "clean.csv").refused("has been edited", "--overwrite")
     purify("--val", LABELS, "--overwrite").refused("inputs are never replaced")
@@ -232,7 +234,7 @@ def test_every_output_agrees_with_labels_that_were_left_alone(tmp_path, monkeypa
     swapped = [{"class0": "class1", "class1": "class0"}.get(label, label) for label in case.true]
     write_table("noisy.csv", zip(case.ids, swapped, strict=True))
     monkeypatch.setattr(
-        "dmlp_cli.pipeline.purify.assess",
+        "dmlp_cli.cleaning.fitting.assess",
         lambda *_: Assessment("harmful", "Left alone.", 30, *[Estimate(0.8, 0.7, 0.9)] * 2),
     )
     purify("--val", "clean.csv").ok()

@@ -83,7 +83,9 @@ def test_clothing1m_trusts_only_its_validation_keys(capsys, monkeypatch):
     monkeypatch.setattr(purify, "solve", lambda job, *rest: jobs.append(job) or solve(job, *rest))
 
     text, rows = reproduce(capsys, "clothing1m", "data")
-    assert [name.partition("/")[2] for name in sorted(jobs[0].data.listing.ids, key=lambda name: name[2:])] == train
+    assert [
+        name.partition("/")[2] for name in sorted(jobs[0].inputs.data.listing.ids, key=lambda name: name[2:])
+    ] == train
     assert jobs[0].problem.trusted.labels.tolist() == [0] * 5 + [1] * 5 + [2] * 5
     for split, expected in {"train": train, "val": val, "test": test}.items():
         linked = Path("out/clothing1m/images", split).rglob("*.png")

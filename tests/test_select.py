@@ -75,9 +75,9 @@ def test_extreme_counts(case, count):
     assert len(set(select("--count", count).json["ids"])) == count
 
 
-def test_duplicate_images_still_give_different_rows(case):
-    np.save(case.source, np.load(case.source)[np.arange(120) % 3])
-    assert len(set(select("--count", 40).json["ids"])) == 40
+def test_one_copy_stands_for_its_group(case):
+    np.save(case.source, np.load(case.source)[np.arange(120) % 30])
+    assert sorted(select("--count", 40).json["ids"]) == case.ids[:30]
 
 
 def test_duplicates_do_not_crowd_out_other_clusters():

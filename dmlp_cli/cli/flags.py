@@ -27,7 +27,7 @@ PurifiedFolder = Annotated[Path, Option(help="The folder that dmlp purify wrote.
 NewClasses = Annotated[
     list[str] | None, Option("--new-class", help="Confirm that a new or doubted label is a class. Repeatable.")
 ]
-PATH_FLAGS = ("--features", "--labels", "--val-features", "--images", "--purified", "--model", "--monitor")
+PATH_FLAGS = ("--features", "--labels", "--votes", "--val-features", "--images", "--purified", "--model", "--monitor")
 PANELS = {"tables": "Tables", "paper": "With --preset paper", "optimisation": "Optimisation"}
 
 

@@ -14,6 +14,7 @@ from dmlp_cli.cli.terminal import TerminalReporter, finish, say
 from dmlp_cli.settings import DEFAULT_ENCODER, ENCODING_HELP, PaperSettings, TableOptions
 
 Unlabelled = Annotated[list[str] | None, Option(help="A label that means no label, such as Skip or -1. Repeatable.")]
+Votes = Annotated[Path | None, Option(help="Several opinions an image: a table of id, label and, if known, annotator.")]
 CheckOrder = Annotated[bool, Option(help="Stop if the labels are at chance on embeddings from other tools.")]
 
 
@@ -59,6 +60,10 @@ def select(
     labels: flags.GivenLabels = None,
     count: Annotated[int | None, Option(help="Rows to choose. The default is 5 a class, from 200 to 2,000.")] = None,
     val: Annotated[list[Path] | None, Option(help="A table of the rows verified so far. Repeatable.")] = None,
+    votes: Votes = None,
+    purified: Annotated[Path, Option(help="Rows that have a verdict in this folder are not asked again.")] = Path(
+        "purified"
+    ),
     out: Annotated[Path | None, Option(help="The default is to_verify.csv, then to_verify-2.csv and so on.")] = None,
     images: flags.MovedImages = None,
     unlabelled: Unlabelled = None,
@@ -75,6 +80,8 @@ def select(
         features,
         labels=labels,
         val=val,
+        votes=votes,
+        purified=purified,
         count=count,
         out=out,
         images=images,
@@ -103,9 +110,10 @@ def select(
 def purify(
     features: flags.Features = Path("feats.safetensors"),
     val: Annotated[
-        list[Path] | None, Option(help="A table of trusted labels. Repeat it; the later table wins.")
+        list[Path] | None, Option(help="A table of trusted labels and rejections. Repeat it; the later table wins.")
     ] = None,
     labels: flags.GivenLabels = None,
+    votes: Votes = None,
     val_features: Annotated[
         Path | None, Option(help="Features of trusted images that are not in the data set.")
     ] = None,
@@ -122,11 +130,12 @@ def purify(
     tables: TableOptions = TableOptions(),
     paper: PaperSettings = PaperSettings(),
 ) -> None:
-    """Repair the labels. Trusted ones are optional, and make it surer."""
+    """Repair the labels, and find copies, leaks and junk. Trusted labels are optional, and make it surer."""
     result = api.purify(
         features,
         val=val,
         labels=labels,
+        votes=votes,
         val_features=val_features,
         preset=preset,
         paper=paper,

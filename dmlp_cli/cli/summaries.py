@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from dmlp_cli.cli.terminal import percent, say, show_table
 from dmlp_cli.errors import listed, some_of
+from dmlp_cli.terms import REASON_MEANINGS
 
 if TYPE_CHECKING:
     from dmlp_cli.pipeline.evaluate_labels import LabelScores
     from dmlp_cli.pipeline.evaluate_model import ModelScores
 
-CONFUSIONS_SHOWN = 5
+CONFUSIONS_SHOWN, COPIES_SHOWN = 5, 3
 CLASSES_SHOWN = 20
 WIDEST_MATRIX = 12
 WIDEST_AS_ONE_FIGURE = 0.2
@@ -32,7 +33,7 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
     assessment = summary["assessment"]
     filled = f", and labelled {summary['newly_labelled']:,} that had none" if summary["newly_labelled"] else ""
     held_out = summary["held_out"] or {"rows": 0}
-    say(f"Changed {summary['changed']:,} of {summary['rows'] - held_out['rows']:,} labels{filled}.", "bold")
+    say(f"Changed {summary['changed']:,} of {summary['training_rows']:,} labels{filled}.", "bold")
     if held_out["rows"]:
         say(
             f"Held out: {held_out['rows']:,} more rows, unchanged. {held_out['suspect']:,} of their labels are suspect."
@@ -41,6 +42,7 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
             say(f"No training row has their classes {some_of(unknown)}, so those are not checked.", "yellow")
     say(f"Estimated noise rate: {_noise(summary)} of the given labels were wrong.")
     say("Rows: " + ", ".join(f"{count:,} {action}" for action, count in summary["actions"].items() if count) + ".")
+    _describe_reasons(summary)
     if assessment["after"]:
         before, after = (
             f"{percent(each['value'])} ({percent(each['low'])} to {percent(each['high'])})"
@@ -62,9 +64,36 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
         show_table(
             ("given", "purified", "rows"), ((row["given"], row["label"], f"{row['rows']:,}") for row in confusions)
         )
+    _describe_conflicts_and_sources(summary)
     method = "dividemix" if summary["inputs"]["encoder"] else "eac"
     say(f"\nWrote {out / 'labels.csv'}. Open {out / 'report.html'} to see and check the changes.")
     say(f"Next: dmlp train --method {method}{flag('--purified', out, 'purified')}")
+
+
+def _describe_reasons(summary: dict[str, Any]) -> None:
+    if rows := [(name, f"{count:,}", REASON_MEANINGS[name]) for name, count in summary["reasons"].items() if count]:
+        show_table(("reason", "rows", ""), rows)
+
+
+def _describe_conflicts_and_sources(summary: dict[str, Any]) -> None:
+    if count := summary["copies"]["in_conflict"]:
+        say(f"\n{count:,} groups of copies were given different labels (summary.json lists them):")
+        for group in summary["copies"]["conflicts"][:CONFUSIONS_SHOWN]:
+            given = [f"{name} ({label or 'no label'})" for name, label in group["given"].items()]
+            say(f"  {group['label']}: {', '.join(given[:COPIES_SHOWN])}{' and more' * (len(given) > COPIES_SHOWN)}")
+    if sources := summary["sources"][:CONFUSIONS_SHOWN]:
+        say("\nLeast reliable sources:", "yellow" if any(each["is_unreliable"] for each in sources) else "")
+        rows = (
+            (
+                each["column"],
+                each["value"] or "(blank)",
+                f"{each['labels']:,}",
+                percent(each["wrong"]),
+                percent(each["others"]),
+            )
+            for each in sources
+        )
+        show_table(("column", "value", "labels", "changed", "of the others'"), rows)
 
 
 def _noise(summary: dict[str, Any]) -> str:
@@ -81,6 +110,11 @@ def describe_label_scores(scores: "LabelScores") -> None:
 
 def describe_model_scores(scores: "ModelScores") -> None:
     say(f"Accuracy: {percent(scores.accuracy)} on {scores.rows:,} rows.", "bold")
+    if scores.trained_on:
+        say(
+            f"Without the {scores.trained_on:,} copies of training images: {percent(scores.accuracy_without_copies)}.",
+            "yellow",
+        )
     if scores.suspect:
         say(
             f"{scores.suspect:,} of these labels are suspect. On the other rows, which are easier, "

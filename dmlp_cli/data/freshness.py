@@ -80,10 +80,11 @@ def _relabelled(stored: Listing, current: Listing) -> Listing:
 
     row_of = {key: row for row, key in enumerate(keys(current))}
     rows = list(map(row_of.get, keys(stored)))
-    labels = [old if row is None else current.labels[row] for row, old in zip(rows, stored.labels, strict=True)]
-    extra = {name: ["" if row is None else column[row] for row in rows] for name, column in current.extra.items()}
     gone = {at: "no longer in the table" for at, row in enumerate(rows) if row is None}
-    return replace(stored, labels=labels, extra=extra, problems=stored.problems | gone)
+    listing = stored.labelled_as(current, rows)
+    for row in gone:
+        listing.labels[row] = stored.labels[row]
+    return replace(listing, problems=stored.problems | gone)
 
 
 def _features_command(data: FeatureSet, images: Images | None) -> str:

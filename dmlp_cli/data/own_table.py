@@ -17,7 +17,7 @@ from dmlp_cli.settings import TableOptions
 def write_own_table(
     purified: Purified, images: Path | None, labels: Mapping[str, str], out: Path, overwrite: bool
 ) -> None:
-    """`labels` are by id. The copy has the table's own name."""
+    """`labels` are by id. The copy has the table's own name, and lacks the rows that are dropped."""
     if record := purified.table:
         if not record.path.is_file() or record.has_changed():
             raise DmlpError(
@@ -43,6 +43,9 @@ def write_own_table(
         )
     for source, (name, _) in tables.items():
         writing.check_replaceable((out / name).parent, [source.name], overwrite, list(tables))
+    dropped = {name for name, action in zip(purified.ids, purified.actions, strict=True) if action == "drop"}
     for source, (name, entries) in tables.items():
         new = {row: labels[each] for row, each in entries if each is not None and each in labels}
-        writing.write_files((out / name).parent, {source.name: partial(rewrite_table, source, options, new)}, overwrite)
+        removed = {row for row, each in entries if each in dropped}
+        writer = partial(rewrite_table, source, options, new, removed=removed)
+        writing.write_files((out / name).parent, {source.name: writer}, overwrite)

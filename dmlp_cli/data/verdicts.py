@@ -1,20 +1,42 @@
-"""Trusted labels, from tables about the data set or from images kept elsewhere."""
+"""What people have decided about rows: trusted labels and rejections, from tables or from images kept elsewhere."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dmlp_cli.data.classes import same_class
 from dmlp_cli.data.stored.feature_file import FeatureSet, features_header, open_features
-from dmlp_cli.data.tables.table import Table
-from dmlp_cli.errors import DmlpError
+from dmlp_cli.data.stored.purified import ACTIONS
+from dmlp_cli.data.tables.table import REJECTIONS, Table
+from dmlp_cli.errors import DmlpError, did_you_mean, some_of
 from dmlp_cli.progress import Reporter
+
+# Rows that were passed over may number this share of the corrections, and of the confirmations.
+MOST_PASSED_OVER = 1 / 3
+FEWEST_BEFORE_A_GAP = 20
 
 
 @dataclass(frozen=True)
 class Verdict:
     label: str
     fair: bool
+    """Whether the row is part of a random sample."""
+    action: str = "trusted"
+    """Or `drop`, which rejects the row, or `keep`, which keeps it though it is a leak."""
+
+    @property
+    def is_rejection(self) -> bool:
+        return self.action == "drop"
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self.label or self.is_rejection)
+
+    def agrees_with(self, other: "Verdict") -> bool:
+        return self.is_rejection == other.is_rejection and (self.is_rejection or same_class(self.label, other.label))
+
+    def __str__(self) -> str:
+        return "rejected" if self.is_rejection else repr(self.label)
 
 
 def open_outside(path: Path, tables: list[Table], reporter: Reporter) -> tuple[FeatureSet, dict[int, Verdict]]:
@@ -23,37 +45,84 @@ def open_outside(path: Path, tables: list[Table], reporter: Reporter) -> tuple[F
     outside = open_features(path, tables.pop(0) if tables and not is_ours else None, reporter, "--val")
     verdicts = {row: Verdict(label, False) for row, label in enumerate(outside.listing.labels) if label}
     if is_ours and tables and (not verdicts or None not in outside.index.locate(tables[0])):
-        verdicts = collect_verdicts([tables.pop(0)], outside)
+        verdicts = collect_verdicts([tables.pop(0)], outside, reporter)
     if not verdicts:
         raise DmlpError(f"{path} has no labels. Pass them with --val.")
     return outside, verdicts
 
 
-def collect_verdicts(tables: Sequence[Table], data: FeatureSet) -> dict[int, Verdict]:
-    """The trusted label of each row. A later table wins; one table must agree with itself."""
+def verdicts_in(table: Table, reporter: Reporter) -> list[Verdict]:
+    """One for each of its rows, blank or not."""
+    blank = [""] * len(table.ids)
+    sampled, actions = ([cell.lower() for cell in table.column(name) or blank] for name in ("sampled", "action"))
+    if unknown := sorted(set(actions) - {"", *ACTIONS, *REJECTIONS}):
+        reporter.warn(
+            f"{table.path} has the actions {some_of(unknown)}, which mean nothing to dmlp."
+            f"{did_you_mean(unknown[0], REJECTIONS[:1])} Write drop to reject a row."
+        )
+    verdicts = []
+    for index, (label, how, action) in enumerate(zip(table.labels, sampled, actions, strict=True)):
+        if action in REJECTIONS:
+            verdicts.append(Verdict("", how == "random", "drop"))
+        elif not label:
+            verdicts.append(Verdict("", how == "random"))
+        elif how in ("", "random", "targeted"):
+            verdicts.append(Verdict(label, how != "targeted", "keep" if action == "keep" else "trusted"))
+        else:
+            raise DmlpError(f"{table.where(index)}: sampled must be random or targeted, not {how!r}.")
+    return verdicts
+
+
+def collect_verdicts(tables: Sequence[Table], data: FeatureSet, reporter: Reporter) -> dict[int, Verdict]:
+    """The verdict on each row. A later table wins; one table must agree with itself."""
     verdicts: dict[int, Verdict] = {}
     for table in tables:
-        filled = [index for index, label in enumerate(table.labels) if label]
+        own, first_index = verdicts_in(table, reporter), dict[int, int]()
+        filled = [index for index, verdict in enumerate(own) if not verdict.is_blank]
         remedy = "Correct the id, or pass trusted images from elsewhere to dmlp purify as --val-features."
-        sampled = next((column for name, column in table.extra.items() if name.lower() == "sampled"), None)
-        first_index: dict[int, int] = {}
         for index, row in data.index.require(table, data.matrix.name, remedy, filled).items():
-            label, earlier = table.labels[index], first_index.setdefault(row, index)
-            if not same_class(table.labels[earlier], label):
+            if not own[earlier := first_index.setdefault(row, index)].agrees_with(own[index]):
                 raise DmlpError(
-                    f"{table.where(index)}, trusts {table.ids[index]!r} as {label!r}, but row "
-                    f"{table.row_numbers[earlier]} says {table.labels[earlier]!r}. Keep one of them."
+                    f"{table.where(index)}, trusts {table.ids[index]!r} as {own[index]}, but row "
+                    f"{table.row_numbers[earlier]} says {own[earlier]}. Keep one of them."
                 )
-            how = (sampled[index].lower() if sampled else "") or "random"
-            if how not in ("random", "targeted"):
-                raise DmlpError(f"{table.where(index)}: sampled must be random or targeted, not {how!r}.")
-            # A row drawn at random stays a fair draw when someone corrects its verdict.
-            verdicts[row] = Verdict(label, how == "random" or (row in verdicts and verdicts[row].fair))
-    if len(data.index.exact) < len(data.listing):  # outside embeddings may repeat an id
-        first_rows = map(data.index.exact.__getitem__, data.listing.ids)
-        verdicts |= {
-            row: Verdict(verdicts[first].label, False)
-            for row, first in enumerate(first_rows)
-            if first != row and first in verdicts
-        }
+        located = zip(data.index.locate(table), own, strict=True)
+        verdicts = overruled(verdicts, without_bias([pair for pair in located if pair[0] is not None], data))  # type: ignore[misc]
     return verdicts
+
+
+def overruled(earlier: dict[int, Verdict], later: dict[int, Verdict]) -> dict[int, Verdict]:
+    """A row drawn at random stays a fair draw when someone corrects its verdict."""
+    drawn = {row for row in later.keys() & earlier.keys() if earlier[row].fair}
+    return earlier | later | {row: replace(later[row], fair=True) for row in drawn}
+
+
+def without_bias(offered: Sequence[tuple[int, Verdict]], data: FeatureSet) -> dict[int, Verdict]:
+    """The verdicts that are not blank, of rows in the order that they were offered.
+
+    People pass over rows by how they look, so random rows stay a fair sample only as far as few were passed over.
+    Stopping early biases nothing.
+    """
+    tally, passed_over, fair_up_to, fair_rows = [0, 0], 0, 0, 0
+    for at, (row, verdict) in enumerate(offered):
+        if verdict.fair and verdict.is_blank:
+            passed_over += 1
+        elif verdict.fair and not verdict.is_rejection:
+            tally[same_class(verdict.label, data.listing.labels[row])] += 1
+            if passed_over <= MOST_PASSED_OVER * min(tally):
+                fair_up_to, fair_rows = at + 1, sum(tally)
+    if fair_rows < min(sum(tally), FEWEST_BEFORE_A_GAP):
+        fair_up_to = 0
+    return {
+        row: verdict if at < fair_up_to or not verdict.fair else replace(verdict, fair=False)
+        for at, (row, verdict) in enumerate(offered)
+        if not verdict.is_blank
+    }
+
+
+def for_every_repeat(verdicts: dict[int, Verdict], data: FeatureSet) -> dict[int, Verdict]:
+    """Outside embeddings may repeat an id, and a verdict holds for each of its rows."""
+    if not verdicts or len(data.index.exact) == len(data.listing):
+        return verdicts
+    firsts = enumerate(map(data.index.exact.__getitem__, data.listing.ids))
+    return {row: replace(verdicts[first], fair=False) for row, first in firsts if first in verdicts} | verdicts

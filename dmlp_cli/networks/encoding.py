@@ -40,7 +40,7 @@ def encode(
     # Each process does a like share, so the first one's progress stands for all.
     everyone = processes.count()
     with reporter.task("Encoding", total * everyone, "images", done * everyone) as advance:
-        for number, (images, problems) in zip(todo, decoded, strict=True):
+        for number, (images, problems, sketches) in zip(todo, decoded, strict=True):
             values = network(images)
             if values.shape != (len(images), encoder.width):
                 raise DmlpError(
@@ -52,7 +52,8 @@ def encode(
             problems |= dict.fromkeys(not_finite, "the encoder gave NaN or too large a number")
             values[list(problems)] = 0
             with writing.explaining_write_errors(out):
-                formats.save_tensors(_part(parts, number), {"features": values}, {"problems": problems})
+                part = {"features": values, "sketches": sketches}
+                formats.save_tensors(_part(parts, number), part, {"problems": problems})
             done += len(images)
             advance(done * everyone)
     return remaining
@@ -62,8 +63,8 @@ def _part(parts: Path, number: int) -> Path:
     return parts / f"{number}.safetensors"
 
 
-def read_part(parts: Path, number: int) -> Tensor:
-    return formats.read_tensors(_part(parts, number))["features"]
+def read_part(parts: Path, number: int) -> dict[str, Tensor]:
+    return formats.read_tensors(_part(parts, number))
 
 
 def problems_of_part(parts: Path, number: int) -> dict[int, str]:

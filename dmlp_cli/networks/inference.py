@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 import torch
-from torch import Tensor
 
-from dmlp_cli.data.images.loading import as_unit_floats, decode_batches
+from dmlp_cli.data.images.loading import Decoded, as_unit_floats, decode_batches
 from dmlp_cli.data.images.sources import Images
 from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.specs import Preprocessing
@@ -28,7 +27,7 @@ def batches_of(files: Sequence[str], size: int, device: torch.device) -> list[Se
 
 def decoded_images(
     folder: Images, batches: Sequence[Sequence[str]], preprocessing: Preprocessing, device: torch.device
-) -> Iterator[tuple[Tensor, dict[int, str]]]:
-    """Each batch as a network takes it, with the reasons for its unreadable images."""
-    for pixels, problems in decode_batches(folder, batches, preprocessing, device):
-        yield as_unit_floats(pixels, device), problems
+) -> Iterator[Decoded]:
+    """Each batch, with its pixels as a network takes them."""
+    for batch in decode_batches(folder, batches, preprocessing, device):
+        yield batch._replace(pixels=as_unit_floats(batch.pixels, device))

@@ -37,10 +37,10 @@ def hash_rows(matrix: Matrix) -> Tensor:
     return _hashes(row.tobytes() for part in parts for row in matrix[part].view(torch.uint8).numpy())
 
 
-def count_trained_on(folder: Path, hashes: Tensor) -> int:
+def is_trained_on(folder: Path, hashes: Tensor) -> Tensor:
     if not (folder / TRAINED_ON).exists():  # people ship the model without it
-        return 0
-    return int((torch.isin(hashes, formats.read_tensors(folder / TRAINED_ON)["hashes"]) & (hashes != 0)).sum())
+        return torch.zeros_like(hashes, dtype=torch.bool)
+    return torch.isin(hashes, formats.read_tensors(folder / TRAINED_ON)["hashes"]) & (hashes != 0)
 
 
 def _hashes(contents: Iterable[bytes]) -> Tensor:

@@ -6,8 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from dmlp_cli.data.classes import Classes
-from dmlp_cli.data.images.listing import merge_repeats
+from dmlp_cli.data.classes import Classes, same_class
 from dmlp_cli.data.matching import check_shared_classes, warn_of_spellings
 from dmlp_cli.data.stored.purified import LABELS, read_purified
 from dmlp_cli.data.tables.ids import IdIndex
@@ -34,17 +33,17 @@ class LabelScores:
 def evaluate_labels(
     purified: PathLike, labels: PathLike, *, tables: TableOptions = TableOptions(), reporter: Reporter = Reporter()
 ) -> LabelScores:
-    """Score the rows that `labels` gives a true label for. Trusted, held-out and skipped rows do not count."""
+    """Score the rows that `labels` gives a true label for. Trusted, held-out, dropped and skipped rows do not count."""
     result, table = read_purified(Path(purified), tables.encoding), read_table(Path(labels), tables, reporter)
     index = IdIndex(result.ids, result.files, result.images.name if result.images else "")
     located = index.locate(table)
     if absent := located.count(None):
         reporter.warn(f"{absent:,} ids in {table.path} are not in {Path(purified) / LABELS}, and are not scored.")
-    merged = merge_repeats(
-        table, [name if row is None else row for name, row in zip(table.ids, located, strict=True)], reporter
-    )
-    truth = {row: label for row, (_, label) in merged.items() if isinstance(row, int) and label}
-    rows = [row for row in result.training_rows if row in truth and result.actions[row] != "trusted"]
+    truth: dict[int, str] = {}
+    for row, label in zip(located, table.labels, strict=True):
+        if row is not None and label and not same_class(truth.setdefault(row, label), label):
+            truth[row] = ""  # a row with two true labels has none
+    rows = [row for row in result.training_rows if truth.get(row) and result.actions[row] != "trusted"]
     if not rows:
         raise DmlpError(
             f"{table.path} has no label for any row that was not trusted. Pass the true labels of other rows."

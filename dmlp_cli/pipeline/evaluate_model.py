@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from dmlp_cli.data import splits
 from dmlp_cli.data.classes import Classes
@@ -15,19 +16,21 @@ from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.matching import codes_among
 from dmlp_cli.data.stored import writing
-from dmlp_cli.data.stored.matrix import Matrix
-from dmlp_cli.data.stored.purified import as_decimals, read_purified
+from dmlp_cli.data.stored.matrix import Matrix, open_named
+from dmlp_cli.data.stored.purified import LEFT_OUT, as_decimals, read_purified
+from dmlp_cli.data.stored.purified_features import purified_features
 from dmlp_cli.data.tables.delimited import write_csv
-from dmlp_cli.errors import DmlpError, some_of
+from dmlp_cli.errors import DmlpError, listed, some_of
 from dmlp_cli.hardware import choose_device
+from dmlp_cli.networks.folders import read_config
 from dmlp_cli.networks.models import load_model
 from dmlp_cli.networks.provenance import purified_folder, warn_if_older
-from dmlp_cli.networks.trained_on import count_trained_on, hash_images, hash_rows
+from dmlp_cli.networks.trained_copies import find_trained_copies
+from dmlp_cli.networks.trained_on import hash_images, hash_rows, is_trained_on
 from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.pipeline.predict import Predictions, classify, run_model
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import TableOptions
-from dmlp_cli.training.on_features import purified_features
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,10 @@ class ModelScores:
     confusion: dict[str, dict[str, int]]
     """Counts by true class, then by predicted class. Zeros are left out."""
     trained_on: int
-    """How many of the test rows the model was trained on."""
+    """How many of the test rows the model was trained on, as they are or as copies."""
+    copies: dict[str, str]
+    """Their ids, each with that of the training image, or a blank if it is unknown."""
+    accuracy_without_copies: float | None
     suspect: int | None = None
     """On the data set's own held-out split: how many of its labels dmlp purify doubts."""
     accuracy_on_others: float | None = None
@@ -92,7 +98,7 @@ def _score_own_split(
     warn_if_older(model_folder, model.training, reporter)
     warn_if_table_changed(purified, reporter)
     labels = [
-        "" if action == "skipped" else label for label, action in zip(purified.labels, purified.actions, strict=True)
+        "" if action in LEFT_OUT else label for label, action in zip(purified.labels, purified.actions, strict=True)
     ]
     if not (rows := splits.rows_to_score(purified.listing.splits, labels)):
         raise DmlpError(
@@ -103,20 +109,23 @@ def _score_own_split(
         return [column[row] for row in rows]
 
     source: Images | Matrix | None = None
+    sketches = None
     listing = Listing(of_rows(purified.ids), of_rows(labels))
     if model.frozen_on == purified.encoder and (model.frozen_on or not model.architecture):
         with suppress(DmlpError) if model.architecture else nullcontext():  # the images will do
-            source = purified_features(purified, folder, None).keeping(torch.tensor(rows))
+            source = purified_features(purified, folder).keeping(torch.tensor(rows))
+            sketches = open_named(Path(source.name), "sketches") if purified.encoder else None
+            sketches = sketches and replace(sketches, kept=source.kept)
     if source is None:
         source, files = locate_images(purified.listing, purified.images, None)
         model, listing = load_model(model_folder), replace(listing, files=of_rows(files))
-    found = run_model(model, source, listing, choose_device(device), reporter)
+    found = run_model(model, source, listing, choose_device(device), reporter, sketches)
     scores = _score(found, model_folder, folder, reporter)
 
     scored, guess = found.top_classes[:, 0] >= 0, found.top_classes[:, 0]
     differs = scored & (Classes.extending(found.classes, listing.labels).codes(listing.labels) != guess)
     # A label that a person has since set is no longer in doubt.
-    is_untouched = [purified.actions[row] != "trusted" and labels[row] == purified.given_labels[row] for row in rows]
+    is_untouched = [purified.actions[row] != "trusted" and row not in purified.relabelled for row in rows]
     suspect = scored & purified.is_label_issue[rows] & torch.tensor(is_untouched)
     shown = differs.nonzero()[:, 0]
     shown = shown[found.confidence[shown].argsort(descending=True, stable=True)]
@@ -138,10 +147,9 @@ def _score(found: Predictions, model: Path, subject: object, reporter: Reporter)
         raise DmlpError(f"{subject} has no labels to score against. Use class folders, or pass --labels.")
     if unknown := names[len(found.classes) :]:
         reporter.warn(f"The model does not know the test classes {some_of(unknown)}. Their rows count as wrong.")
-    source = found.source
-    hashes = hash_rows(source) if isinstance(source, Matrix) else hash_images(source, found.listing.files or [])
-    if trained_on := count_trained_on(model, hashes[scored]):
-        reporter.warn(f"The model was trained on {trained_on:,} of these test images, so the scores are too high.")
+    copies = _copies_in_training(found, scored, model, reporter)
+    unseen = scored.index_fill(0, torch.tensor(list(copies), dtype=torch.long), False)
+    on_unseen = _ratio(int((found.top_classes[:, 0] == truth)[unseen].sum()), int(unseen.sum()))
 
     truth, top = truth[scored], found.top_classes[scored]
     guess = top[:, 0]
@@ -157,9 +165,26 @@ def _score(found: Predictions, model: Path, subject: object, reporter: Reporter)
         confusion.setdefault(names[true], {})[names[predicted]] = rows
     recalls = [scores.recall for scores in per_class.values() if scores.recall is not None]
     top5 = float((top == truth[:, None]).any(1).double().mean())
-    return ModelScores(
-        len(truth), sum(hits) / len(truth), sum(recalls) / len(recalls), top5, per_class, confusion, trained_on
-    )
+    named = {found.listing.ids[row]: original for row, original in copies.items()}
+    accuracy, balanced = sum(hits) / len(truth), sum(recalls) / len(recalls)
+    return ModelScores(len(truth), accuracy, balanced, top5, per_class, confusion, len(copies), named, on_unseen)
+
+
+def _copies_in_training(found: Predictions, scored: Tensor, model: Path, reporter: Reporter) -> dict[int, str]:
+    source, rows = found.source, scored.nonzero()[:, 0]
+    hashes = hash_rows(source) if isinstance(source, Matrix) else hash_images(source, found.listing.files or [])
+    copies = dict.fromkeys((is_trained_on(model, hashes) & scored).nonzero()[:, 0].tolist(), "")
+    features, sketches = source.keeping(rows) if isinstance(source, Matrix) else None, found.sketches
+    training = read_config(model, "model")["dmlp"]["training"]
+    if (near := find_trained_copies(model, training, features, sketches and sketches.keeping(rows))) is None:
+        reporter.note("The features that the model was trained from are not at hand, so only exact copies are found.")
+    copies |= {int(rows[at]): original for at, original in (near or {}).items()}
+    if copies:
+        lines = [found.listing.ids[row] + f", a copy of {name}" * bool(name) for row, name in sorted(copies.items())]
+        reporter.warn(
+            listed(f"The model was trained on {len(copies):,} of these test images, so the scores are too high:", lines)
+        )
+    return dict(sorted(copies.items()))
 
 
 def _ratio(part: int, whole: int) -> float | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from dmlp_cli import registry
 from dmlp_cli.data import splits
-from dmlp_cli.data.classes import Classes, same_class
+from dmlp_cli.data.classes import Classes
 from dmlp_cli.data.exporting import ExportRow, ExportTask
 from dmlp_cli.data.freshness import warn_if_table_changed
 from dmlp_cli.data.images.listing import Listing, warn_of_problems
@@ -16,7 +16,7 @@ from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.images.sources import Images, Shards, open_images
 from dmlp_cli.data.matching import edited_classes
 from dmlp_cli.data.stored import class_folders, writing
-from dmlp_cli.data.stored.purified import Purified, read_purified
+from dmlp_cli.data.stored.purified import LEFT_OUT, read_purified
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.paths import PathLike
 from dmlp_cli.progress import Reporter
@@ -50,7 +50,7 @@ def export(
     settings = build_options(offer.spec.options, options, f"The format {format}")
     result, out = read_purified(Path(purified), encoding), Path(out or offer.spec.default_out or format)
     classes = edited_classes(result, Path(purified), False, new_classes, reporter)
-    kept = [row for row, action in enumerate(result.actions) if action != "skipped" and result.labels[row]]
+    kept = [row for row, action in enumerate(result.actions) if action not in LEFT_OUT and result.labels[row]]
     warn_if_table_changed(result, reporter)
     folder, files, originals = result.images, result.files or result.ids, {}
     source: Images | None = None
@@ -81,7 +81,7 @@ def export(
             files[row] or result.ids[row],
             split_of[row] if split_of else "",
             row in held_out,
-            _is_edited(result, row, row in held_out),
+            row in result.relabelled,
         )
         for row, label in zip(kept, classes.spell(classes.codes(chosen)), strict=True)
     ]
@@ -99,10 +99,3 @@ def _one_spelling_each(column: list[str] | None) -> list[str] | None:
     spelling = {name.casefold(): name for name in reversed(dict.fromkeys(column))}
     spelling[""] = next((name for name in spelling.values() if splits.kind_of(name) == splits.TRAIN), splits.TRAIN)
     return [spelling[name.casefold()] for name in column]
-
-
-def _is_edited(result: Purified, row: int, is_held_out: bool) -> bool:
-    """The purifier leaves a row its given label, or gives it the predicted one."""
-    label, given = result.labels[row], result.given_labels[row]
-    own = (given,) if is_held_out else (given, result.predicted_labels[row])
-    return result.actions[row] != "trusted" and label not in own and not any(same_class(label, each) for each in own)

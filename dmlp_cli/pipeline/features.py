@@ -106,7 +106,11 @@ def features(
         if not isinstance(levels, str):
             reporter.note(f"Deep images are read from {levels[0]:g} (black) to {levels[1]:g} (white).")
         before = earlier.encoder if earlier else None
-        if not before or (before.fingerprint, before.preprocessing.value_range) != (record.fingerprint, levels):
+        has_all = earlier and earlier.sketches
+        if not (before and has_all) or (before.fingerprint, before.preprocessing.value_range) != (
+            record.fingerprint,
+            levels,
+        ):
             kept.fill_(-1)
         rows = [row for row in (kept < 0).nonzero()[:, 0].tolist() if row not in listing.problems]
         rows = [rows[at] for at in source.reading_order([files[row] for row in rows])]
@@ -127,7 +131,7 @@ def features(
             and known
             and not rows
             and known.stamps.equal(contents.stamps)
-            and earlier.listing.labels == listing.labels
+            and (earlier.listing.labels, earlier.listing.votes) == (listing.labels, listing.votes)
         ) and formats.read_header(out) == formats.stamp("features") | formats.as_json(header)
         if rows:
             reporter.note(f"Encoding {len(rows):,} images with {encoder} at {size} px on {place.type}.")
@@ -210,10 +214,11 @@ def _problems(parts: Path, encoded: Sequence[Tensor], kept: Tensor, earlier: Fea
 
 
 def _pieces(parts: Path, encoded: Sequence[Tensor], kept: Tensor, earlier: FeatureSet | None) -> Iterator[Piece]:
-    if earlier and (kept >= 0).any():
+    for name, matrix in {"features": earlier.matrix, "sketches": earlier.sketches}.items() if earlier else ():
         for rows in (kept >= 0).nonzero()[:, 0].split(ROWS_COPIED_AT_ONCE):
-            stored, before = np.asarray(earlier.matrix.open()), kept[rows].numpy()
-            is_one_run = (np.diff(before) == 1).all()
-            yield rows.numpy(), stored[before[0] : before[-1] + 1] if is_one_run else stored[before]
+            if matrix and len(rows):
+                stored, before = np.asarray(matrix.open()), kept[rows].numpy()
+                is_one_run = (np.diff(before) == 1).all()
+                yield name, rows.numpy(), stored[before[0] : before[-1] + 1] if is_one_run else stored[before]
     for number, rows in enumerate(encoded):
-        yield rows.numpy(), read_part(parts, number).numpy()
+        yield from ((name, rows.numpy(), values.numpy()) for name, values in read_part(parts, number).items())

@@ -39,6 +39,7 @@ class Predictions:
     """(rows, up to 5), most likely first; -1 for a row in `listing.problems`."""
     confidence: Tensor
     source: Images | Matrix
+    sketches: Matrix | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -85,13 +86,14 @@ def classify(
         raise DmlpError("Pass either a folder of images or --features, and not both.")
     place, table = choose_device(device), read_table(labels, tables, reporter) if labels else None
     source: Images | Matrix
+    sketches = None
     if images is None:
         model = load_model(model_folder, backbone=False)
         if model.architecture and not model.frozen_on:
             raise DmlpError(f"{model_folder} was trained on images, so it takes a folder of images and not --features.")
         data = open_features(Path(features or ""), table, reporter, "--labels" if class_folders else None)
         check_same_encoder(data, model.frozen_on, model.head.in_features, f"the features of {model_folder}")
-        source, listing = data.matrix, data.listing
+        source, listing, sketches = data.matrix, data.listing, data.sketches
     else:
         is_one = Path(images).is_file() and has_image_suffix(name := Path(images).name)
         source = Folder(Path(images).parent) if is_one else open_images(Path(images))
@@ -105,35 +107,40 @@ def classify(
             listing = Listing(source.files, [""] * len(source.files), source.files)
         model = load_model(model_folder)
     warn_if_older(model_folder, model.training, reporter)
-    return run_model(model, source, listing, place, reporter)
+    return run_model(model, source, listing, place, reporter, sketches)
 
 
 @torch.inference_mode()
 def run_model(
-    model: Model, source: Images | Matrix, listing: Listing, device: torch.device, reporter: Reporter
+    model: Model,
+    source: Images | Matrix,
+    listing: Listing,
+    device: torch.device,
+    reporter: Reporter,
+    sketches: Matrix | None = None,
 ) -> Predictions:
     if isinstance(source, Matrix):
         head = model.head.to(device)
         parts = chunks(len(listing), max(head.in_features, head.out_features), device)
         tops = [_top(head(source[part].to(device).float())) for part in parts]
     else:
-        listing, tops = _classify_images(model, source, listing, device, reporter)
+        listing, tops, sketches = _classify_images(model, source, listing, device, reporter)
     top_classes, confidence = (torch.cat(column) for column in zip(*tops, strict=True))
     top_classes[list(listing.problems)], confidence[list(listing.problems)] = -1, torch.nan
     warn_of_problems(listing, reporter)
-    return Predictions(listing, model.classes, top_classes, confidence, source)
+    return Predictions(listing, model.classes, top_classes, confidence, source, sketches)
 
 
 def _classify_images(
     model: Model, folder: Images, listing: Listing, device: torch.device, reporter: Reporter
-) -> tuple[Listing, list[tuple[Tensor, Tensor]]]:
+) -> tuple[Listing, list[tuple[Tensor, Tensor]], Matrix]:
     network = model.network.on(device)
     assert model.encoder
-    preprocessing, tops, done = model.encoder.preprocessing, [], 0
+    preprocessing, tops, sketches, done = model.encoder.preprocessing, [], [], 0
     problems: dict[int, str] = {}
     batches = batches_of(listing.files or listing.ids, preprocessing.size, device)
     with reporter.task("Predicting", len(listing), "images") as advance:
-        for images, failed in decoded_images(folder, batches, preprocessing, device):
+        for images, failed, sketched in decoded_images(folder, batches, preprocessing, device):
             logits = network(images)
             if fast_dtype(device) != torch.float32:
                 first, second = logits.topk(2).values.T
@@ -141,10 +148,15 @@ def _classify_images(
                 if len(close):
                     logits[close] = network.head(network.embed(images[close]))
             tops.append(_top(logits))
+            sketches.append(sketched)
             problems |= {done + position: reason for position, reason in failed.items()}
             done += len(images)
             advance(done)
-    return replace(listing, problems=problems | listing.problems), tops
+    return (
+        replace(listing, problems=problems | listing.problems),
+        tops,
+        Matrix.of_array(torch.cat(sketches), "the sketches"),
+    )
 
 
 def _top(logits: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,18 +1,19 @@
-"""`dmlp purify`: repair the labels."""
+"""`dmlp purify`: repair the labels, and find copies, leaks and junk."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from dmlp_cli.data.images.listing import Listing, with_splits
-from dmlp_cli.data.new_classes import check_moves
-from dmlp_cli.data.stored import purified as folder_format
+from dmlp_cli.cleaning.findings import Findings
+from dmlp_cli.cleaning.fitting import Method, Preset
+from dmlp_cli.cleaning.inputs import Inputs, Request
+from dmlp_cli.cleaning.job import build_job
+from dmlp_cli.cleaning.result import solve
+from dmlp_cli.cleaning.workspace import Workspace
+from dmlp_cli.data.images.listing import Listing
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.stored.feature_file import FeatureSet
 from dmlp_cli.data.stored.matrix import Matrix
@@ -23,18 +24,8 @@ from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
 from dmlp_cli.paths import PathLike, optional_path, path_list
 from dmlp_cli.progress import Reporter
-from dmlp_cli.purifier.assessment import assess
-from dmlp_cli.purifier.auto.loop import fit_classifier, purify_auto
-from dmlp_cli.purifier.decisions import ACTIONS, SKIPPED, decide
-from dmlp_cli.purifier.held_out import with_held_out
-from dmlp_cli.purifier.job import Job, Naming, build_job, load_job, warn_of_placeholders
-from dmlp_cli.purifier.paper import purify_paper
-from dmlp_cli.purifier.problem import UNLABELLED, Posterior
-from dmlp_cli.purifier.summary import summarise
 from dmlp_cli.review.pages import write_report
 from dmlp_cli.settings import PaperSettings, TableOptions
-
-Preset = Literal["auto", "paper"]
 
 
 def purify(
@@ -42,6 +33,7 @@ def purify(
     *,
     val: PathLike | Sequence[PathLike] | None = None,
     labels: PathLike | None = None,
+    votes: PathLike | None = None,
     val_features: PathLike | None = None,
     unlabelled: Sequence[str] = (),
     new_classes: Sequence[str] = (),
@@ -56,23 +48,26 @@ def purify(
     tables: TableOptions = TableOptions(),
     reporter: Reporter = Reporter(),
 ) -> Purified:
-    """Purify the labels of a features file, with the trusted labels in `val`, and write the folder `out`."""
-    out, val, labels, val_features = Path(out), path_list(val), optional_path(labels), optional_path(val_features)
-    with writing.sole_writer(out):
-        writing.check_replaceable(out, folder_format.FILES, overwrite, [Path(features), labels, val_features, *val])
-        naming = Naming(new_classes, unlabelled)
-        job = load_job(Path(features), labels, val, val_features, images, tables, check_order, naming, reporter)
-        purified, posterior = solve(job, preset, paper, seed, device, reporter)
-        purified, likeliest = with_held_out(purified, job, posterior, seed)
-        if pictures := job.pictures:
-            purified.summary["inputs"]["images"] = str(pictures[0].place.resolve())
-            purified = replace(purified, files=pictures[1])
-
-        soft_labels = {"classes": likeliest.int(), "probabilities": job.data.spread(posterior.top_probabilities, 0)}
-        writers = folder_format.writers(purified, soft_labels, {"weight": posterior.weight, "bias": posterior.bias})
-        writers[folder_format.REPORT] = lambda path: write_report(path, purified, likeliest, pictures)
-        writing.write_files(out, writers, overwrite)
-    return purified
+    """Purify the labels of a features file, with the verdicts in `val` and in `out`, and write the folder `out`."""
+    labels, votes, val_features, images = map(optional_path, (labels, votes, val_features, images))
+    request = Request(
+        Path(features),
+        labels,
+        path_list(val),
+        votes,
+        val_features,
+        images,
+        unlabelled,
+        new_classes,
+        tables,
+        check_order,
+    )
+    method = Method(preset, paper, seed, choose_device(device))
+    with writing.sole_writer(Path(out)):
+        workspace = Workspace.open(Path(out), request, overwrite, reporter)
+        result = solve(workspace.job(reporter), method, reporter)
+        workspace.write(result, lambda path: write_report(path, result))
+    return result.purified
 
 
 def purify_arrays(
@@ -94,51 +89,7 @@ def purify_arrays(
     if wrong := [row for row, verdict in verdicts.items() if not (0 <= row < len(names) and verdict.label)]:
         raise DmlpError(f"trusted[{wrong[0]}] must be a label for one of the rows 0 to {len(names) - 1}.")
     data = FeatureSet(matrix, Listing(list(map(str, range(len(names)))), names), matrix.fingerprint())
-    job = build_job(data, verdicts, Naming([*map(as_text, new_classes)], [*map(as_text, unlabelled)]), Reporter())
-    return solve(job, "auto", PaperSettings(), seed, device, Reporter())[0]
-
-
-def solve(
-    job: Job, preset: Preset, paper: PaperSettings, seed: int, device: str | None, reporter: Reporter
-) -> tuple[Purified, Posterior]:
-    if preset not in ("auto", "paper"):
-        raise DmlpError(f"Unknown preset {preset!r}. Use auto or paper.")
-    if preset == "auto" and paper != PaperSettings():
-        raise DmlpError("Algorithm 1's settings apply only with --preset paper. The default preset chooses its own.")
-    problem, listing, place = job.problem, job.data.listing, choose_device(device)
-    with reporter.task("Purifying", 1) as advance, torch.inference_mode():
-        if preset == "auto":
-            posterior = purify_auto(problem, place, seed, on_progress=advance)
-        else:
-            posterior = purify_paper(problem, paper, place, seed, advance)
-    assessment = assess(problem, posterior.held_out, posterior.trusted_bias)
-    decisions = decide(problem, posterior, assessment)
-    check_moves(job.classes, problem.given, decisions.label, job.confirmed)
-    warn_of_placeholders(job, posterior.placeholders, reporter)
-    posterior = posterior.agreeing_with(decisions.label, decisions.confidence, assessment.keeps_given)
-    if assessment.keeps_given:
-        with torch.inference_mode():
-            weight, bias = fit_classifier(problem, decisions.label, place, seed)
-        posterior = replace(posterior, weight=weight, bias=bias)
-
-    labels, given, predicted = (
-        job.classes.spell(job.data.spread(codes, UNLABELLED))
-        for codes in (decisions.label, problem.given, decisions.predicted)
-    )
-    for row in listing.problems:
-        labels[row] = given[row] = listing.labels[row]
-    quality = torch.where(problem.given == UNLABELLED, torch.nan, decisions.label_quality)
-    settings = {"preset": preset, "seed": seed} | (asdict(paper) if preset == "paper" else {})
-    return Purified(
-        ids=listing.ids,
-        labels=labels,
-        given_labels=given,
-        confidence=job.data.spread(decisions.confidence, torch.nan),
-        label_quality=job.data.spread(quality, torch.nan),
-        is_label_issue=job.data.spread(decisions.is_issue, False),
-        actions=list(map(ACTIONS.__getitem__, job.data.spread(decisions.action, SKIPPED).tolist())),
-        predicted_labels=predicted,
-        extra=with_splits(listing.extra, listing.splits),
-        files=listing.files,
-        summary=summarise(job, posterior, decisions, assessment, settings),
-    ), posterior
+    reporter = Reporter()
+    inputs = Inputs(data, verdicts, [*map(as_text, new_classes)]).without_labels([*map(as_text, unlabelled)], reporter)
+    job = build_job(inputs, Findings.of(data), reporter)
+    return solve(job, Method(seed=seed, device=choose_device(device)), reporter).purified

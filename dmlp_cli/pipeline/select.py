@@ -7,13 +7,17 @@ from pathlib import Path
 
 import torch
 
+from dmlp_cli.cleaning.findings import Findings
+from dmlp_cli.cleaning.inputs import Request, load_inputs
+from dmlp_cli.cleaning.job import build_job
+from dmlp_cli.cleaning.job import check_order as check_job_order
+from dmlp_cli.cleaning.memory import Memory
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
 from dmlp_cli.paths import PathLike, optional_path, path_list
 from dmlp_cli.progress import Reporter
-from dmlp_cli.purifier.job import Naming, load_job
 from dmlp_cli.purifier.selection import choose_rows
 from dmlp_cli.review.pages import write_selection
 from dmlp_cli.settings import TableOptions
@@ -37,6 +41,8 @@ def select(
     *,
     labels: PathLike | None = None,
     val: PathLike | Sequence[PathLike] | None = None,
+    votes: PathLike | None = None,
+    purified: PathLike = "purified",
     unlabelled: Sequence[str] = (),
     new_classes: Sequence[str] = (),
     count: int | None = None,
@@ -60,9 +66,24 @@ def select(
         raise DmlpError(f"--out must name a .csv file, not {table}.")
     with writing.sole_writer(table, is_folder=False):
         writing.check_replaceable(table.parent, [table.name, page.name], overwrite, [labels, *val])
-        naming = Naming(new_classes, unlabelled)
-        job = load_job(Path(features), labels, val, None, images, tables, check_order, naming, reporter)
-        pictures, listing = job.pictures, job.data.listing
+        request = Request(
+            Path(features),
+            labels,
+            val,
+            optional_path(votes),
+            None,
+            optional_path(images),
+            unlabelled,
+            new_classes,
+            tables,
+            check_order,
+        )
+        inputs = load_inputs(request, reporter)
+        if (memory := Memory.of(Path(purified), inputs, tables.encoding, False, reporter)).is_about(inputs.data):
+            inputs = memory.added_to(inputs, reporter)
+        job = build_job(inputs, Findings.of(inputs.data), reporter)
+        check_job_order(job, request)
+        pictures, listing = inputs.pictures, inputs.data.listing
         if not job.problem.untrusted.any():
             raise DmlpError("Every row is already verified.")
 
@@ -71,7 +92,7 @@ def select(
             random, targeted = choose_rows(job.problem, count, choose_device(device), seed, advance)
         # Mixed together, so that someone who stops halfway still has some of each.
         order = torch.randperm(len(random) + len(targeted), generator=torch.Generator().manual_seed(seed))
-        rows = job.data.usable[torch.cat([random, targeted])[order]].tolist()
+        rows = job.fitted[torch.cat([random, targeted])[order]].tolist()
         sampled = ["random" if place < len(random) else "targeted" for place in order.tolist()]
         ids, given = [listing.ids[row] for row in rows], [listing.labels[row] for row in rows]
         writers: dict[str, writing.Writer] = {
@@ -79,7 +100,7 @@ def select(
                 path, {"id": ids, "label": [""] * len(ids), "given_label": given, "sampled": sampled}
             ),
             page.name: lambda path: write_selection(
-                path, listing, rows, sampled, job.classes.names, pictures, job.data.fingerprint
+                path, listing, rows, sampled, job.classes.names, pictures, inputs.data.fingerprint
             ),
         }
         writing.write_files(table.parent, writers, overwrite)

@@ -70,17 +70,18 @@ def train(
         warn_if_table_changed(source, reporter)
         classes = edited_classes(source, Path(purified), given_labels, new_classes, reporter)
         data = TrainingSet.of(source, Path(purified), classes, given_labels)
-        job = TrainingJob(offer, settings, source, Path(purified), data, training, folder, seed, place)
+        moved = optional_path(features), optional_path(images)
+        job = TrainingJob(offer, settings, source, Path(purified), data, training, folder, seed, place, *moved)
         if offer.spec.on_features:
             if encoder or image_size or monitor or optimisation != Optimisation():
                 raise DmlpError(
                     f"{method} fits a head on the features as they are. It takes no --encoder, --image-size, --epochs, "
                     "--monitor or optimizer flags; for another encoder, run dmlp features again."
                 )
-            header = fit_head(job, optional_path(features), images, reporter)
+            header = fit_head(job, reporter)
         else:
             watched = list_monitor(Path(monitor), optional_path(monitor_labels), tables, reporter) if monitor else None
-            header = fit_network(job, encoder, image_size, optimisation, flip, images, watched, reporter)
+            header = fit_network(job, encoder, image_size, optimisation, flip, watched, reporter)
     return TrainResult(
         folder.path,
         len(data.classes),

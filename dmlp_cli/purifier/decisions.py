@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from dmlp_cli.data.stored.purified import ACTIONS
 from dmlp_cli.purifier.assessment import Assessment
 from dmlp_cli.purifier.problem import CLEAN_BELOW, OUTSIDE, UNLABELLED, Posterior, Problem
 
-ACTIONS = ("trusted", "keep", "relabel", "review", "skipped")
-TRUSTED, KEEP, RELABEL, REVIEW, SKIPPED = range(len(ACTIONS))
+TRUSTED, KEEP, RELABEL, REVIEW, SKIPPED, DROP = range(len(ACTIONS))
 REVIEW_BELOW = 0.5
 # A class with this few rows cannot be learned well enough to overrule its labels.
 THIN_CLASS = 3
@@ -34,7 +34,7 @@ class Decisions:
 def decide(problem: Problem, posterior: Posterior, assessment: Assessment) -> Decisions:
     given, labelled = problem.given, problem.given != UNLABELLED
     label, confidence = posterior.top_classes[:, 0].clone(), posterior.top_probabilities[:, 0].clone()
-    quality, doubtful = posterior.given_probability.clone(), posterior.stray
+    quality = posterior.given_probability.clone()
     inside = problem.trusted.rows != OUTSIDE
     trusted_rows, truth = problem.trusted.rows[inside], problem.trusted.labels[inside]
     label[trusted_rows] = truth
@@ -47,7 +47,7 @@ def decide(problem: Problem, posterior: Posterior, assessment: Assessment) -> De
     )
     # If the data may have no wrong labels at all, no change is sure.
     may_be_clean = posterior.noise_range is not None and posterior.noise_range[0] < CLEAN_BELOW
-    doubtful = doubtful | ((rare | may_be_clean) & labelled & (label != given))
+    doubtful = (rare | may_be_clean) & labelled & (label != given)
     if assessment.keeps_given and assessment.before:
         # The posterior is not to be believed, so the overall share of right labels is all that is known.
         quality[labelled] = assessment.before.value
@@ -87,7 +87,7 @@ def _in_rare_class(problem: Problem, label: Tensor) -> Tensor:
 def _in_core_of_rare_class(problem: Problem, posterior: Posterior, label: Tensor) -> Tensor:
     """A rare class can drown in the wrong labels that it was given. Its core stays, unless a verdict on it says no."""
     if posterior.in_core is None:
-        return torch.zeros_like(posterior.stray)
+        return torch.zeros_like(label, dtype=torch.bool)
     rows, checked = problem.trusted.rows, problem.trusted_given
     refuted = _count(checked[posterior.in_core[rows] & (checked != problem.trusted.labels)], problem) > 0
     return posterior.in_core & _in_rare_class(problem, label) & ~refuted[problem.given]

@@ -1,17 +1,10 @@
-"""Check held-out rows against the cleaned training rows. They teach nothing, and only a person changes their labels."""
-
-from collections import Counter
-from dataclasses import replace
+"""Judge rows that took no part in the fit, such as held-out ones, against the cleaned training rows."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dmlp_cli.data.classes import Classes
-from dmlp_cli.data.stored.purified import Purified
 from dmlp_cli.purifier.auto.tuning import Tuning
-from dmlp_cli.purifier.decisions import ACTIONS, flag_threshold
-from dmlp_cli.purifier.job import Job
 from dmlp_cli.purifier.problem import UNLABELLED, Posterior, Problem, Rows, summarise
 from dmlp_cli.tensors import chunks
 
@@ -19,52 +12,9 @@ MOST_VOTERS, MOST_CELLS = 20_000, 1 << 18
 RATES = torch.cat([torch.logspace(-3, -1, 9), torch.linspace(0.13, 0.7, 20)])
 
 
-@torch.inference_mode()
-def with_held_out(purified: Purified, job: Job, posterior: Posterior, seed: int) -> tuple[Purified, Tensor]:
-    """The result with the held-out rows filled in, and each row's likeliest classes."""
-    data, rows, known = job.data, job.data.held_out, len(job.classes)
-    likeliest = data.spread(posterior.top_classes, UNLABELLED)
-    if not len(rows):
-        return purified, likeliest
-    numbers = rows.tolist()
-    spelled = [data.listing.labels[row] for row in numbers]
-    verdicts = [job.held_out_verdicts.get(row, "") for row in numbers]
-    classes = Classes.extending(job.classes.names, spelled, verdicts)
-    given, truth = classes.codes(spelled), classes.codes(verdicts)
-    # No training row speaks for or against a class that only held-out rows have.
-    checkable = given.masked_fill(given >= known, UNLABELLED)
-    top, _, quality = _judge(job.problem, posterior, data.matrix.keeping(rows), checkable, seed)
-
-    is_checked, is_trusted = checkable != UNLABELLED, truth != UNLABELLED
-    quality = torch.where(is_trusted, (given == truth).float(), quality)
-    has_quality = is_checked | (is_trusted & (given != UNLABELLED))
-    is_issue = (1 - quality > flag_threshold(1 - quality[is_checked])) & has_quality
-    is_issue &= is_trusted | (top[:, 0] != given)
-    quality[~has_quality] = torch.nan
-    is_suspect = is_issue & ~is_trusted
-
-    def filled(column: list[str], values: list[str]) -> list[str]:
-        by_row = dict(zip(numbers, values, strict=True))
-        return [by_row.get(row, old) for row, old in enumerate(column)]
-
-    states = zip(is_trusted.tolist(), is_suspect.tolist(), strict=True)
-    actions = filled(purified.actions, ["trusted" if sure else "review" if doubt else "keep" for sure, doubt in states])
-    counts = Counter(actions)
-    overview = {"rows": len(rows), "suspect": int(is_suspect.sum()), "unknown_classes": classes.names[known:]}
-    return replace(
-        purified,
-        labels=filled(purified.labels, classes.spell(torch.where(is_trusted, truth, given))),
-        given_labels=filled(purified.given_labels, classes.spell(given)),
-        predicted_labels=filled(purified.predicted_labels, classes.spell(torch.where(is_trusted, truth, top[:, 0]))),
-        confidence=purified.confidence.index_copy(0, rows, quality.masked_fill(is_trusted, 1)),
-        label_quality=purified.label_quality.index_copy(0, rows, quality),
-        is_label_issue=purified.is_label_issue.index_copy(0, rows, is_issue),
-        actions=actions,
-        summary=purified.summary | {"actions": {name: counts[name] for name in ACTIONS}, "held_out": overview},
-    ), likeliest.index_copy(0, rows, top)
-
-
-def _judge(problem: Problem, posterior: Posterior, features: Rows, given: Tensor, seed: int) -> tuple[Tensor, ...]:
+def judge_others(
+    problem: Problem, posterior: Posterior, features: Rows, given: Tensor, seed: int
+) -> tuple[Tensor, ...]:
     """As `summarise`, from the classifier and the neighbours' votes, at the held-out labels' own noise rate."""
     generator, tuning, labels = torch.Generator().manual_seed(seed), Tuning(), posterior.top_classes[:, 0]
     voters = torch.randperm(len(labels), generator=generator)[:MOST_VOTERS].sort().values

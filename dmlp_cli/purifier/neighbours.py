@@ -1,5 +1,6 @@
 """Approximate nearest neighbours by cosine, in time close to linear in the rows."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -12,6 +13,13 @@ ROWS_PER_CELL = 384
 CELLS_PER_ROW = 3
 MOST_CANDIDATES = 8192
 ROWS_TO_PLACE_A_CELL = 48
+# Comparing every row with every cell's centre is quadratic, so a larger set is first cut into regions.
+MOST_CELLS, CELLS_PER_REGION = 1024, 64
+PROBE_ROWS, GROUP_SIZES = 512, (16, 64)
+# Extrapolating a little too steeply keeps chance pairs out where dimensions are few.
+STEEPER = 1.5
+# Of a cosine in bfloat16.
+RESOLUTION = 2**-8
 
 
 class Neighbours(NamedTuple):
@@ -21,16 +29,16 @@ class Neighbours(NamedTuple):
     similarity: Tensor
 
 
-def nearest(points: Tensor, count: int) -> Neighbours:
+def nearest(points: Tensor, count: int, rows_per_cell: int = ROWS_PER_CELL) -> Neighbours:
     """The nearest other rows. `points` are unit length and in random order.
 
     Rows are clustered into cells. Each is a candidate in its few nearest cells, and searches its own.
     """
-    centres = _place_cells(points)
-    cells = nearest_cells(points, centres, min(CELLS_PER_ROW, len(centres)))
+    cells = _cells_of(points, rows_per_cell)
+    cell_count = int(cells.max()) + 1
     everyone = torch.arange(len(points), device=points.device)
-    searchers = _group(cells[:, 0], everyone, len(centres))
-    listed = _group(cells.flatten(), everyone.repeat_interleave(cells.shape[1]), len(centres))
+    searchers = _group(cells[:, 0], everyone, cell_count)
+    listed = _group(cells.flatten(), everyone.repeat_interleave(cells.shape[1]), cell_count)
     found = torch.empty(len(points), count, dtype=torch.long, device=points.device)
     cosines = torch.empty(found.shape, device=points.device)
     for rows, candidates in zip(searchers, listed, strict=True):
@@ -45,13 +53,46 @@ def nearest(points: Tensor, count: int) -> Neighbours:
     return Neighbours(found, cosines)
 
 
+def chance_distance(points: Tensor, rows: int) -> float:
+    """How close unrelated rows come among so many, which in few dimensions is very close. 0 if too close to tell.
+
+    Copies are rare within small random groups, so it is measured in groups of two sizes and extrapolated.
+    """
+    probe = normalize(points[:PROBE_ROWS].float())
+    distances, numbers = (1 - probe @ probe.T).fill_diagonal_(2), torch.arange(len(probe), device=probe.device)
+    small, large = (
+        float(distances.masked_fill(numbers // size != numbers[:, None] // size, 2).amin(1).quantile(0.75))
+        for size in GROUP_SIZES
+    )
+    steps = math.log(max(1, rows / GROUP_SIZES[1]), GROUP_SIZES[1] / GROUP_SIZES[0])
+    return min(1, large) * (large / small) ** (STEEPER * steps) if large > RESOLUTION else 0.0
+
+
 def _padded_rows(points: Tensor, rows: Tensor, multiple: int) -> Tensor:
     """A CPU compiles a kernel for each new shape of product, which takes as long as the product itself."""
     return points.index_select(0, pad(rows, (0, -len(rows) % multiple)))
 
 
-def _place_cells(points: Tensor) -> Tensor:
-    centres = points[: max(1, len(points) // ROWS_PER_CELL)]
+def _cells_of(points: Tensor, rows_per_cell: int) -> Tensor:
+    """(rows, up to CELLS_PER_ROW): each row's nearest cells."""
+    is_large = len(points) > MOST_CELLS * rows_per_cell
+    centres = _place_cells(points, rows_per_cell * (CELLS_PER_REGION if is_large else 1))
+    near = nearest_cells(points, centres, min(CELLS_PER_ROW, len(centres)))
+    if not is_large:
+        return near
+    closeness = torch.full((near.numel(), CELLS_PER_ROW), -2.0, device=points.device)
+    cells, placed = torch.zeros_like(closeness, dtype=torch.long), 0
+    for slots in _group(near.flatten(), torch.arange(near.numel(), device=points.device), len(centres)):
+        if len(members := slots[slots % CELLS_PER_ROW == 0] // CELLS_PER_ROW):
+            centres = _place_cells(points[members], rows_per_cell)
+            top = (points[slots // CELLS_PER_ROW] @ centres.T).float().topk(min(CELLS_PER_ROW, len(centres)))
+            closeness[slots, : len(centres)], cells[slots, : len(centres)] = top.values, top.indices + placed
+            placed += len(centres)
+    return cells.view(len(points), -1).gather(1, closeness.view(len(points), -1).topk(CELLS_PER_ROW).indices)
+
+
+def _place_cells(points: Tensor, rows_per_cell: int) -> Tensor:
+    centres = points[: max(1, min(MOST_CELLS, len(points) // rows_per_cell))]
     sample = points[: ROWS_TO_PLACE_A_CELL * len(centres)]
     for _ in range(4):
         members = nearest_cells(sample, centres, 1)[:, 0] == torch.arange(len(centres), device=points.device)[:, None]

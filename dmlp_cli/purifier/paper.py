@@ -150,7 +150,6 @@ def purify_paper(
     top_classes, top_probabilities, of_given = summarise(algorithm.soft_labels(rows), problem.given.to(device))
     # The classifier saw unit-length rows. Dividing by the usual length makes it linear in the raw ones.
     weights = algorithm.classifier.values.cpu()
-    stray = torch.zeros(rows, dtype=torch.bool)
     weight = weights[:, :-1].double() / algorithm.length
     weight, bias = weight.float(), (weights[:, -1] - weight @ algorithm.centre.cpu().double()).float()
-    return Posterior(top_classes, top_probabilities, of_given, stray, weight, bias, None).pin(problem.trusted)
+    return Posterior(top_classes, top_probabilities, of_given, weight, bias, None).pin(problem.trusted)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from dmlp_cli.tensors import all_except
 
 UNLABELLED = -1
 OUTSIDE = -1
+UNKNOWN = -1
 SOFT_LABELS_KEPT = 5
 # A noise rate that cannot be told from none.
 CLEAN_BELOW = 0.005
@@ -49,6 +50,15 @@ class Trusted:
         return cls(features[rows], labels, rows, torch.ones(len(rows), dtype=torch.bool))
 
 
+class Opinions(NamedTuple):
+    """Labels that stand in for some rows' given ones: several for a row, or from a known source, or both."""
+
+    rows: Tensor
+    labels: Tensor
+    sources: Tensor
+    """A number for each annotator or supplier, or UNKNOWN."""
+
+
 @dataclass(frozen=True)
 class Problem:
     features: Rows
@@ -62,6 +72,8 @@ class Problem:
     """Classes, such as -1, that are placeholders unless they cluster as the others do."""
     sure_classes: tuple[int, ...] = ()
     """Classes that are never taken for placeholders."""
+    opinions: Opinions | None = None
+    """Where a row has any, `given` is the commonest."""
 
     @property
     def trusted_given(self) -> Tensor:
@@ -83,8 +95,6 @@ class Posterior:
     top_probabilities: Tensor
     given_probability: Tensor
     """(rows,): that the given label is right."""
-    stray: Tensor
-    """(rows,): whether the row looks like no class."""
     weight: Tensor
     """(classes, width): with `bias`, the EAC classifier on the raw features."""
     bias: Tensor
@@ -97,6 +107,8 @@ class Posterior:
     """(classes,): labels that were taken to mean "no label"."""
     in_core: Tensor | None = None
     """(rows,): whether most of the row's neighbours were given its label, far beyond chance."""
+    neighbours: Tensor | None = None
+    """(rows, count), nearest first."""
 
     def pin(self, trusted: Trusted) -> "Posterior":
         """Make each trusted row's soft label its trusted one."""

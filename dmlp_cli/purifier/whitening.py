@@ -1,6 +1,6 @@
 """An affine map that makes features uncorrelated, so that plain gradient steps converge fast."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -54,6 +54,9 @@ class Whitening:
         variance, axes = variance[-keep:].clamp(min=WEAKEST_DIRECTION * mean), axes[:, -keep:]
         axes = normalize(standard.T.double() @ axes, dim=0) if is_wide else axes
         return cls(centre, scale, radius, (axes / variance.sqrt()).float(), (variance / variance.mean()).float())
+
+    def strongest(self, axes: int) -> "Whitening":
+        return replace(self, projection=self.projection[:, -axes:], variance=self.variance[-axes:])
 
     def __call__(self, features: Tensor, dtype: torch.dtype) -> Tensor:
         centred = features.to(self.centre.device).to(self.centre.dtype) - self.centre

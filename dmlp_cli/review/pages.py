@@ -13,10 +13,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dmlp_cli.cleaning.result import Result
 from dmlp_cli.data.images.listing import Listing
 from dmlp_cli.data.images.sources import Images
-from dmlp_cli.data.stored.purified import Purified
-from dmlp_cli.purifier.decisions import ACTIONS, RELABEL, REVIEW
+from dmlp_cli.data.stored.purified import ACTIONS, Purified
+from dmlp_cli.purifier.decisions import RELABEL, REVIEW
 from dmlp_cli.review.thumbnails import thumbnails
 from dmlp_cli.tensors import rank_within_class
 
@@ -28,7 +29,8 @@ WIDEST_MATRIX = 20
 SUGGESTIONS = 3
 
 
-def write_report(path: Path, purified: Purified, top_classes: Tensor, pictures: Pictures) -> None:
+def write_report(path: Path, result: Result) -> None:
+    purified, top_classes, pictures = result.purified, result.outcome.likeliest, result.job.inputs.pictures
     summary, names = purified.summary, purified.summary["classes"]
     rows = _rows_to_show(purified, top_classes[:, 0])
     if pictures:

@@ -43,7 +43,7 @@ class ImageStore:
         problems: dict[int, str] = {}
         start = 0
         with reporter.task("Reading images", len(files), "images") as advance:
-            for batch, failed in decode_batches(
+            for batch, failed, _ in decode_batches(
                 folder, batches_of(files, preprocessing.size, device), preprocessing, device
             ):
                 if pixels is not None:
@@ -73,7 +73,7 @@ class ImageStore:
         parts = [[self.files[row] for row in part.tolist()] for part in rows.cpu().chunk(cores())]
         with ThreadPoolExecutor(len(parts)) as pool:
             decoded = list(pool.map(lambda files: decode_batch(self.folder, files, self.preprocessing), parts))
-        for files, (_, problems) in zip(parts, decoded, strict=True):
+        for files, (_, problems, _) in zip(parts, decoded, strict=True):
             for position, reason in problems.items():
                 raise DmlpError(
                     f"{self.folder.place / files[position]} became unreadable ({reason}). "

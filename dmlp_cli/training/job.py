@@ -1,6 +1,6 @@
 """What one `dmlp train` run is given, and what it makes."""
 
-from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from dmlp_cli import registry
+from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.stored import formats
-from dmlp_cli.data.stored.purified import Purified
+from dmlp_cli.data.stored.matrix import Matrix
+from dmlp_cli.data.stored.purified import CLASSIFIER, Purified
+from dmlp_cli.data.stored.purified_features import purified_features
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.networks.models import Model, model_header, model_writers
 from dmlp_cli.networks.provenance import describe_labels
+from dmlp_cli.networks.trained_on import hash_images, hash_rows
+from dmlp_cli.purifier.auto.loop import fit_classifier
 from dmlp_cli.tensors import linear_layer
 from dmlp_cli.training.output import OutputFolder
 from dmlp_cli.training.training_set import TrainingSet
@@ -30,6 +35,26 @@ class TrainingJob:
     out: OutputFolder
     seed: int
     device: torch.device
+    moved_features: Path | None
+    images: Path | None
+
+    def features(self) -> Matrix:
+        """Of the training rows."""
+        return purified_features(self.source, self.source_folder, self.moved_features).keeping(self.data.rows)
+
+    def purifier_head(self) -> nn.Linear:
+        """The purifier's classifier. It is fitted again if it has seen labels or rows that training must not."""
+        source, stored = self.source, formats.read_tensors(self.source_folder / CLASSIFIER)
+        summary, is_edited = source.summary, bool(source.edited) or len(source.ids) != source.summary["rows"]
+        # Version 1 stored the classifier even where its labels were rejected.
+        is_rejected = summary["format_version"] == 1 and summary["assessment"]["verdict"] in ("harmful", "withheld")
+        if is_edited or is_rejected or summary.get("reasons", {}).get("outlier"):
+            with nullcontext() if is_edited or is_rejected else suppress(DmlpError):  # outliers hardly move it
+                given = self.data.supervision
+                return linear_layer(
+                    *fit_classifier(self.features(), given.labels, given.classes, self.device, self.seed)
+                )
+        return linear_layer(stored["weight"], stored["bias"])
 
     def record(self, settings: dict[str, Any], *inputs: object) -> dict[str, Any]:
         """The run's settings as its model stores them, with a fingerprint of them and of the inputs."""
@@ -49,7 +74,16 @@ class TrainingJob:
         weight = head.weight.detach().cpu()
         return linear_layer(weight, weight.new_zeros(len(weight)) if head.bias is None else head.bias.detach().cpu())
 
-    def ship(self, model: Model, trained_on: Callable[[], Tensor], trained: bool) -> formats.Header:
+    def ship(self, model: Model, trained: bool) -> formats.Header:
         header = model_header(model)
-        self.out.finish(lambda: model_writers(model, header, trained_on()), trained)
+        self.out.finish(lambda: model_writers(model, header, self._trained_on()), trained)
         return header
+
+    def _trained_on(self) -> Tensor:
+        hashes = [torch.zeros(0, dtype=torch.long)]
+        with suppress(DmlpError):
+            hashes.append(hash_rows(self.features()))
+        with suppress(DmlpError):
+            folder, files = locate_images(self.source.listing, self.source.images, self.images)
+            hashes.append(hash_images(folder, [files[row] for row in self.data.rows.tolist()]))
+        return torch.cat(hashes)

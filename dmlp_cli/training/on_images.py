@@ -17,8 +17,6 @@ from dmlp_cli.errors import DmlpError
 from dmlp_cli.networks.encoders import load_encoder, record_of
 from dmlp_cli.networks.models import Model
 from dmlp_cli.networks.network import Network
-from dmlp_cli.networks.trained_on import hash_images
-from dmlp_cli.paths import PathLike
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import DEFAULT_ENCODER, Optimisation, TableOptions
 from dmlp_cli.specs import EncoderRequest, Preprocessing
@@ -37,14 +35,13 @@ def fit_network(
     size: int | None,
     asked: Optimisation,
     flip: bool,
-    images: PathLike | None,
     watched: tuple[Images, Listing] | None,
     reporter: Reporter,
 ) -> formats.Header:
     data, record = job.data, job.source.encoder
     if asked.epochs == 0:
         raise DmlpError("--epochs must be at least 1.")
-    folder, all_files = locate_images(job.source.listing, job.source.images, images)
+    folder, all_files = locate_images(job.source.listing, job.source.images, job.images)
     files = [all_files[row] for row in data.rows.tolist()]
     if name is None and record:
         name, size = record.name, size or record.preprocessing.size
@@ -91,7 +88,7 @@ def fit_network(
     encoder.module.load_state_dict(network.backbone.state_dict())
     head = job.shippable(network.head, encoder.width)
     model = Model(data.classes, head, encoder, architecture, None, training | {"metrics": history[-1]})
-    return job.ship(model, lambda: hash_images(folder, files), trained=True)
+    return job.ship(model, trained=True)
 
 
 def list_monitor(folder: Path, labels: Path | None, tables: TableOptions, reporter: Reporter) -> tuple[Images, Listing]:

@@ -1,17 +1,18 @@
 """Which images a data set has, and their given labels: from class folders, shards, or either and a table."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from dmlp_cli.data import splits
-from dmlp_cli.data.classes import same_class
 from dmlp_cli.data.images.sources import Images, Shards
 from dmlp_cli.data.tables import headers
 from dmlp_cli.data.tables.grid import Grid
 from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.data.tables.one_hot import merge_class_columns
+from dmlp_cli.data.tables.repeats import Merged, Vote, merge_repeats
 from dmlp_cli.data.tables.table import Table, read_grid, refuse_multiple_labels
 from dmlp_cli.errors import DmlpError, listed
 from dmlp_cli.progress import Reporter
@@ -28,6 +29,8 @@ class Listing:
     extra: dict[str, list[str]] = field(default_factory=dict)
     problems: dict[int, str] = field(default_factory=dict)
     """Why a row's image is missing or unreadable, by row number."""
+    votes: list[Vote] = field(default_factory=list)
+    """Every label of the rows that a table named more than once. Their `labels` entry is the commonest."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -35,6 +38,17 @@ class Listing:
     @cached_property
     def splits(self) -> list[str] | None:
         return splits.find_splits(self.extra, self.files)
+
+    def labelled_as(self, other: "Listing", rows: Sequence[int | None]) -> "Listing":
+        """With the labels, votes and columns of these rows of `other`, and blanks for None."""
+
+        def taken(column: list[str]) -> list[str]:
+            return ["" if row is None else column[row] for row in rows]
+
+        own_row = {row: own for own, row in enumerate(rows)} if other.votes else {}
+        votes = [vote._replace(row=own_row[vote.row]) for vote in other.votes if vote.row in own_row]
+        extra = {name: taken(column) for name, column in other.extra.items()}
+        return replace(self, labels=taken(other.labels), extra=extra, votes=votes)
 
 
 def list_images(
@@ -90,25 +104,10 @@ def _listing_of_shards(images: Shards, options: TableOptions) -> Listing:
     return Listing(images.files, labels, images.files, extra)
 
 
-def merge_repeats(table: Table, keys: list[int | str], reporter: Reporter) -> dict[int | str, tuple[int, str]]:
-    """The first table index and the label for each key. Labels that conflict cancel out, leaving a blank."""
-    merged: dict[int | str, tuple[int, str]] = {}
-    conflicts: dict[int | str, int] = {}
-    for index, (key, label) in enumerate(zip(keys, table.labels, strict=True)):
-        first, earlier = merged.setdefault(key, (index, label))
-        if first != index and label and key not in conflicts:
-            if earlier and not same_class(earlier, label):
-                conflicts[key] = index
-            merged[key] = (first, "" if key in conflicts else earlier or label)
-    if len(merged) < len(keys):
-        reporter.warn(f"{table.path} repeats ids on {len(keys) - len(merged):,} rows. Each image counts once.")
-    if conflicts:
-        first = next(iter(conflicts.values()))
-        reporter.warn(
-            f"{len(conflicts):,} ids have conflicting labels and count as unlabelled. "
-            f"The first is {table.ids[first]!r} ({table.where(first)})."
-        )
-    return merged
+def listing_of_merged(table: Table, merged: Merged) -> Listing:
+    kept = list(merged.first.values())
+    extra = {name: [column[index] for index in kept] for name, column in table.extra.items()}
+    return Listing([table.ids[index] for index in kept], merged.labels, None, extra, votes=merged.votes)
 
 
 def listing_of_table(
@@ -127,13 +126,10 @@ def listing_of_table(
         return Listing(table.ids, table.labels, [files[at] for at in located if at is not None], table.extra)
     keys: list[int | str] = [name if at is None else at for name, at in zip(table.ids, located, strict=True)]
     merged = merge_repeats(table, keys, reporter)
-    kept = [index for index, _ in merged.values()]
-    return Listing(
-        ids=[table.ids[index] for index in kept],
-        labels=[label for _, label in merged.values()],
-        files=[files[key] if isinstance(key, int) else "" for key in merged],
-        extra={name: [column[index] for index in kept] for name, column in table.extra.items()},
-        problems={row: "no such image" for row, key in enumerate(merged) if isinstance(key, str)},
+    return replace(
+        listing_of_merged(table, merged),
+        files=[files[key] if isinstance(key, int) else "" for key in merged.first],
+        problems={row: "no such image" for row, key in enumerate(merged.first) if isinstance(key, str)},
     )
 
 

@@ -12,8 +12,9 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from dmlp_cli.data.images.decoders import UnreadableImage
+from dmlp_cli.data.images.sketch import SKETCH_BYTES, sketch_of
 from dmlp_cli.data.images.sources import Images
-from dmlp_cli.data.images.squares import load_square
+from dmlp_cli.data.images.squares import decode_for, square_of
 from dmlp_cli.limits import cores
 from dmlp_cli.specs import Preprocessing
 
@@ -26,21 +27,23 @@ class Decoded(NamedTuple):
     """(images, size, size, 3), uint8."""
     problems: dict[int, str]
     """Reasons, by position in the batch."""
+    sketches: Tensor
 
 
 def decode_batch(folder: Images, files: Sequence[str], preprocessing: Preprocessing) -> Decoded:
     pixels = np.zeros((len(files), preprocessing.size, preprocessing.size, 3), np.uint8)
-    problems = {}
+    problems, sketches = {}, np.zeros((len(files), SKETCH_BYTES), np.uint8)
     for position in folder.reading_order(files):
         try:
-            pixels[position] = load_square(folder[files[position]], preprocessing).numpy()
+            image = decode_for(folder[files[position]], preprocessing)
+            pixels[position], sketches[position] = square_of(image, preprocessing).numpy(), sketch_of(image)
         except UnreadableImage as error:
             problems[position] = str(error)
-    return Decoded(torch.from_numpy(pixels), problems)
+    return Decoded(torch.from_numpy(pixels), problems, torch.from_numpy(sketches))
 
 
 @dataclass(frozen=True)
-class _Batches(Dataset[tuple[Any, dict[int, str]]]):
+class _Batches(Dataset[tuple[Any, ...]]):
     folder: Images
     batches: Sequence[Sequence[str]]
     preprocessing: Preprocessing
@@ -50,9 +53,9 @@ class _Batches(Dataset[tuple[Any, dict[int, str]]]):
     def __len__(self) -> int:
         return len(self.batches)
 
-    def __getitem__(self, index: int) -> tuple[Any, dict[int, str]]:
-        pixels, problems = decode_batch(self.folder, self.batches[index], self.preprocessing)
-        return pixels if self.shared else pixels.numpy(), problems
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        pixels, problems, sketches = decode_batch(self.folder, self.batches[index], self.preprocessing)
+        return pixels if self.shared else pixels.numpy(), problems, sketches.numpy()
 
 
 def decode_batches(
@@ -70,7 +73,7 @@ def decode_batches(
         pin_memory=device.type == "cuda",
         generator=torch.Generator(),  # keeps the loader from drawing on the global seed
     )
-    return (Decoded(torch.as_tensor(pixels), problems) for pixels, problems in iter(loader))
+    return (Decoded(torch.as_tensor(pixels), why, torch.as_tensor(sketches)) for pixels, why, sketches in iter(loader))
 
 
 def as_unit_floats(pixels: Tensor, device: torch.device) -> Tensor:

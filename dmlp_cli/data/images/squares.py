@@ -10,6 +10,7 @@ from torch.nn.functional import interpolate
 
 from dmlp_cli.data.images.decoders import read_pixels
 from dmlp_cli.data.images.depth import to_8_bits
+from dmlp_cli.data.images.sketch import LEAST_DECODED
 from dmlp_cli.specs import Preprocessing, ValueRange
 
 # Decoding a JPEG at a reduced size stops this far above the size wanted, which keeps the result sharp.
@@ -23,11 +24,17 @@ def decode(path: Path | str | bytes, shortest_side: float, value_range: ValueRan
     return to_8_bits(pixels, value_range).convert("RGB") if isinstance(pixels, np.ndarray) else pixels
 
 
-def load_square(path: Path | str | bytes, preprocessing: Preprocessing) -> Tensor:
+def decode_for(path: Path | str | bytes, preprocessing: Preprocessing) -> Image.Image:
+    return decode(path, max(LEAST_DECODED, _short_side(preprocessing) * DRAFT_MARGIN), preprocessing.value_range)
+
+
+def _short_side(preprocessing: Preprocessing) -> int:
+    return max(preprocessing.size, int(preprocessing.size / preprocessing.crop_share))
+
+
+def square_of(image: Image.Image, preprocessing: Preprocessing) -> Tensor:
     """(size, size, 3) in uint8, as timm's evaluation transform gives it: resize the shorter side, crop the centre."""
-    size = preprocessing.size
-    short = max(size, int(size / preprocessing.crop_share))
-    image = decode(path, short * DRAFT_MARGIN, preprocessing.value_range)
+    size, short = preprocessing.size, _short_side(preprocessing)
     if max(image.size) > WIDEST_ASPECT * min(image.size):  # a thin strip would grow huge when resized whole
         left, top = (max(0, side - WIDEST_ASPECT * min(image.size)) // 2 for side in image.size)
         image = image.crop((left, top, image.width - left, image.height - top))

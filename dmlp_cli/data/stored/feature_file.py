@@ -13,11 +13,13 @@ from torch import Tensor
 
 from dmlp_cli.data import splits
 from dmlp_cli.data.images.contents import Contents
-from dmlp_cli.data.images.listing import Listing, merge_repeats
+from dmlp_cli.data.images.listing import Listing, listing_of_merged
+from dmlp_cli.data.images.sketch import SKETCH_BYTES
 from dmlp_cli.data.stored import formats
-from dmlp_cli.data.stored.matrix import Matrix, Piece, open_matrix, write_matrix
+from dmlp_cli.data.stored.matrix import Matrix, Piece, open_matrix, open_named, write_matrix
 from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.tables.ids import IdIndex
+from dmlp_cli.data.tables.repeats import Vote, merge_repeats
 from dmlp_cli.data.tables.table import Table
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Reporter
@@ -42,6 +44,8 @@ class FeatureSet:
     """How many images the table left out."""
     asked: dict[str, Any] = field(default_factory=dict)
     """The settings that were not left to dmlp."""
+    sketches: Matrix | None = None
+    """None for version 1, and for embeddings made by other tools."""
 
     @cached_property
     def usable(self) -> Tensor:
@@ -54,10 +58,6 @@ class FeatureSet:
         rows = [row for row in splits.held_out(self.listing.splits) if row not in self.listing.problems]
         return torch.tensor(rows, dtype=torch.long)
 
-    def spread(self, values: Tensor, filler: float) -> Tensor:
-        """Values for the usable rows, as values for all the rows."""
-        return values.new_full((len(self.listing), *values.shape[1:]), filler).index_copy_(0, self.usable, values)
-
     @cached_property
     def index(self) -> IdIndex:
         return IdIndex(self.listing.ids, self.listing.files, self.images.name if self.images else "")
@@ -67,10 +67,14 @@ def save_features(
     path: Path, pieces: Iterable[Piece], width: int, listing: Listing, contents: Contents, header: formats.Header
 ) -> None:
     """Rows that no piece has are zero."""
-    rows = {name: getattr(listing, name) for name in ("ids", "labels", "extra", "problems")}
+    rows = {name: getattr(listing, name) for name in ("ids", "labels", "extra", "problems", "votes")}
     rows["files"] = None if listing.files == listing.ids else listing.files
     others = {"stamps": contents.stamps, "digests": contents.digests, "rows": formats.pack(rows)}
-    write_matrix(path, pieces, (len(listing), width), others, formats.stamp("features") | header)
+    large = {
+        "features": torch.empty(len(listing), width, dtype=torch.float16, device="meta"),
+        "sketches": torch.empty(len(listing), SKETCH_BYTES, dtype=torch.uint8, device="meta"),
+    }
+    write_matrix(path, pieces, large, others, formats.stamp("features") | header)
 
 
 def stored_contents(path: Path, listing: Listing) -> Contents | None:
@@ -95,7 +99,8 @@ def open_features(
         return FeatureSet(matrix, _follow_table(matrix, table, labels_flag), matrix.fingerprint())
     rows = formats.unpack(formats.read_tensors(path, "rows")["rows"])
     problems = {int(row): reason for row, reason in rows["problems"].items()}
-    listing = Listing(rows["ids"], rows["labels"], rows["files"] or rows["ids"], rows["extra"], problems)
+    votes = [Vote(*vote) for vote in rows.get("votes", ())]
+    listing = Listing(rows["ids"], rows["labels"], rows["files"] or rows["ids"], rows["extra"], problems, votes)
     encoder = EncoderRecord.from_json(header["encoder"])
     images, record = _inputs_of(path, header)
     found = FeatureSet(
@@ -107,6 +112,7 @@ def open_features(
         record,
         header.get("unlisted", 0),
         header.get("asked", {}),
+        open_named(path, "sketches"),
     )
     return found if table is None else replace(found, listing=_join_table(found, table, reporter))
 
@@ -174,9 +180,9 @@ def _join_table(features: FeatureSet, table: Table, reporter: Reporter) -> Listi
     remedy = "Remove the row, or run dmlp features again with this table."
     located = features.index.require(table, features.matrix.name, remedy)
     merged = merge_repeats(table, list(located.values()), reporter)
-    entries = [merged.get(row) for row in range(len(features.listing))]
-    if absent := entries.count(None):
+    current = listing_of_merged(table, merged)
+    rows = list(map({key: row for row, key in enumerate(merged.first)}.get, range(len(features.listing))))
+    if absent := rows.count(None):
         reporter.warn(f"{absent:,} rows of {features.matrix.name} are not in {table.path} and count as unlabelled.")
-    extra = {name: [column[entry[0]] if entry else "" for entry in entries] for name, column in table.extra.items()}
-    labels = [entry[1] if entry else "" for entry in entries]
-    return replace(features.listing, labels=labels, extra=features.listing.extra | extra)
+    joined = features.listing.labelled_as(current, rows)
+    return replace(joined, extra=features.listing.extra | joined.extra)

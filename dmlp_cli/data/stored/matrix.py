@@ -19,8 +19,8 @@ MOST_COLUMNS = 16_384
 # NumPy has no bfloat16, so those bytes travel as integers.
 SAFETENSORS_DTYPES = {"F16": "<f2", "BF16": "<i2", "F32": "<f4", "F64": "<f8", "I8": "i1", "U8": "u1", "I32": "<i4"}
 Array = np.ndarray[Any, Any]
-Piece = tuple[Array, Array]
-"""Row numbers, and those rows in float16."""
+Piece = tuple[str, Array, Array]
+"""A matrix's name, row numbers, and those rows."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Matrix:
         return self.stored_shape if self.kept is None else (len(self.kept), self.stored_shape[1])
 
     def keeping(self, rows: Tensor) -> "Matrix":
-        return replace(self, kept=rows)
+        return replace(self, kept=rows if self.kept is None else self.kept[rows])
 
     def __getitem__(self, rows: slice | Tensor, /) -> Tensor:
         numbers = torch.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows
@@ -93,54 +93,60 @@ def open_matrix(path: Path) -> Matrix:
             raise DmlpError(
                 f"{path}: dmlp reads features from .safetensors, .npy or .parquet. Save it with numpy.save."
             )
-        return _map_safetensors(path)
+        return _map_safetensors(path, "features")
+
+
+def open_named(path: Path, name: str) -> Matrix | None:
+    """A further matrix of a safetensors file, if it has one."""
+    return _map_safetensors(path, name) if name in _entries(path)[0] else None
 
 
 def write_matrix(
-    path: Path, pieces: Iterable[Piece], shape: tuple[int, int], others: dict[str, Tensor], header: dict[str, Any]
+    path: Path, pieces: Iterable[Piece], large: dict[str, Tensor], small: dict[str, Tensor], header: dict[str, Any]
 ) -> None:
-    """A safetensors file of `features` and small `others`. The library would need the whole matrix in memory."""
-    row_bytes, end = 2 * shape[1], 0
+    """A safetensors file. The library would need it all in memory, so `large` has meta tensors, which `pieces` fill."""
     entries: dict[str, object] = {"__metadata__": {METADATA_KEY: json.dumps(header, sort_keys=True)}}
-    kinds = {torch.int64: "I64", torch.uint8: "U8"}
+    kinds, starts, end = {torch.int64: "I64", torch.float16: "F16", torch.uint8: "U8"}, {}, 0
     # Wider types come first, so that each tensor is aligned.
-    tensors: list[tuple[str, str, tuple[int, ...], int]] = [
-        (name, kinds[each.dtype], each.shape, each.nbytes) for name, each in others.items()
-    ]
-    tensors.insert(sum(kind == "I64" for _, kind, _, _ in tensors), ("features", "F16", shape, shape[0] * row_bytes))
-    starts = {}
-    for name, kind, sides, size in tensors:
-        starts[name], entries[name] = end, {"dtype": kind, "shape": sides, "data_offsets": (end, end := end + size)}
+    for name, tensor in sorted((large | small).items(), key=lambda item: -item[1].itemsize):
+        starts[name], end = end, end + tensor.nbytes
+        entries[name] = {"dtype": kinds[tensor.dtype], "shape": tensor.shape, "data_offsets": (starts[name], end)}
     text = json.dumps(entries).encode()
     text += b" " * (-len(text) % 8)
     with path.open("wb") as file:
         base = file.write(len(text).to_bytes(8, "little") + text)
         if hasattr(os, "posix_fallocate"):  # writing into space that is already there is quicker
             os.posix_fallocate(file.fileno(), 0, base + end)
-        for name, tensor in others.items():
+        for name, tensor in small.items():
             file.seek(base + starts[name])
             file.write(tensor.contiguous().numpy().data)
-        for rows, values in pieces:
+        for name, rows, values in pieces:
             breaks = [0, *(np.flatnonzero(np.diff(rows) != 1) + 1).tolist(), len(rows)]
             for first, stop in pairwise(breaks):
-                file.seek(base + starts["features"] + int(rows[first]) * row_bytes)
+                file.seek(base + starts[name] + int(rows[first]) * values[0].nbytes)
                 file.write(values[first:stop].data)
         file.truncate(base + end)
 
 
-def _map_safetensors(path: Path) -> Matrix:
+def _entries(path: Path) -> tuple[dict[str, Any], int]:
+    """Each tensor's entry in the header, and where their data starts."""
     read_header(path)  # has the library check the layout
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
-        tensors = {name: entry for name, entry in json.loads(file.read(length)).items() if name != "__metadata__"}
+        entries = json.loads(file.read(length))
+    return {name: entry for name, entry in entries.items() if name != "__metadata__"}, 8 + length
+
+
+def _map_safetensors(path: Path, wanted: str) -> Matrix:
+    tensors, start = _entries(path)
     names = [name for name, entry in tensors.items() if len(entry["shape"]) == 2]
-    if "features" not in names and len(names) != 1:
-        raise DmlpError(f"{path} must hold one 2-D tensor, or one named 'features'. It has {some_of(list(tensors))}.")
-    entry = tensors["features" if "features" in names else names[0]]
+    if wanted not in names and len(names) != 1:
+        raise DmlpError(f"{path} must hold one 2-D tensor, or one named {wanted!r}. It has {some_of(list(tensors))}.")
+    entry = tensors[wanted if wanted in names else names[0]]
     if entry["dtype"] not in SAFETENSORS_DTYPES:
         raise DmlpError(f"{path} holds {entry['dtype']} values. Save the features as float16, bfloat16 or float32.")
     dtype, shape = SAFETENSORS_DTYPES[entry["dtype"]], tuple(entry["shape"])
-    offset = 8 + length + entry["data_offsets"][0]
+    offset = start + entry["data_offsets"][0]
     return Matrix(str(path), lambda: np.memmap(path, dtype, "r", offset, shape), shape, entry["dtype"] == "BF16")
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -53,9 +53,12 @@ def write_file(path: Path, writer: Writer) -> None:
         _stage(scratch / path.name, writer).replace(path)
 
 
-def write_files(folder: Path, writers: Mapping[str, Writer], overwrite: bool) -> None:
-    """Replace several files, or none if any cannot be written. Other files in the folder stay."""
-    check_replaceable(folder, writers, overwrite)
+def write_files(folder: Path, writers: Mapping[str, Writer], overwrite: bool, absorbed: Collection[str] = ()) -> None:
+    """Replace several files, or none if any cannot be written. Other files in the folder stay.
+
+    The edits to the `absorbed` files have been kept elsewhere.
+    """
+    check_replaceable(folder, [name for name in writers if name not in absorbed], overwrite)
     with explaining_write_errors(folder), staging(folder) as scratch:
         digests = {name: digest(_stage(scratch / name, writer)) for name, writer in writers.items()}
         # Runs that write different files into one folder share its ledger.
@@ -79,6 +82,10 @@ def check_replaceable(folder: Path, names: Iterable[str], overwrite: bool, input
         if not overwrite and digest(path) not in ledger.get(path.name, []):
             cause = "has been edited since dmlp wrote it" if path.name in ledger else "was not written by dmlp"
             raise DmlpError(f"{path} {cause}. Choose another place with --out, or pass --overwrite to replace it.")
+
+
+def is_as_written(path: Path) -> bool:
+    return digest(path) in _read_ledger(path.parent).get(path.name, [])
 
 
 def check_not_input(path: Path, inputs: Iterable[Path | None]) -> None:

@@ -84,12 +84,16 @@ def _list_rows(lines: Iterable[str]) -> Iterator[Row]:
         yield number, list(found.groups()) if found else line.split(maxsplit=1)
 
 
-def write_csv(path: Path, columns: Mapping[str, Sequence[str]]) -> None:
+def csv_text(columns: Mapping[str, Sequence[str]]) -> str:
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\r\n")
     table.writerow(_escape(list(columns)))
     table.writerows(zip(*map(_escape, columns.values()), strict=True))
-    content = text.getvalue()
+    return text.getvalue()
+
+
+def write_csv(path: Path, columns: Mapping[str, Sequence[str]]) -> None:
+    content = csv_text(columns)
     # Excel reads UTF-8 only after a byte-order mark, which plain ASCII is better without.
     path.write_bytes(content.encode("ascii" if content.isascii() else "utf-8-sig", errors="backslashreplace"))
 

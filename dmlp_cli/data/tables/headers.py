@@ -1,7 +1,7 @@
 """Which of a table's columns hold the ids and the labels."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from dmlp_cli.data.suffixes import has_image_suffix
@@ -19,10 +19,16 @@ USUAL = {
         "category", "categoryname", "categoryid", "target", "y",
     ),
 }  # fmt: skip
+ANNOTATOR = ("annotator", "annotatorid", "worker", "workerid", "rater", "raterid", "labeler", "labeller", "completedby")
 
 
 def plain(header: str) -> str:
     return re.sub(r"[\W_]", "", header.casefold())
+
+
+def named(columns: Mapping[str, list[str]], *names: str) -> list[str] | None:
+    found = {plain(header): column for header, column in reversed(list(columns.items()))}
+    return next((found[name] for name in names if name in found), None)
 
 
 def unused_name(name: str, taken: Iterable[str]) -> str:

@@ -18,12 +18,12 @@ from dmlp_cli.settings import TableOptions
 
 ANNOTATION = "annotation_id"
 # As in the tasks that dmlp exports.
-ID_KEY, CONTROL = "dmlp_id", "label"
+ID_KEY, CONTROL, REJECTION = "dmlp_id", "label", "dmlp_reject"
 # An uploaded file gets eight hex digits before its name.
 SERVED = re.compile(r"^(?:https?://[^/]+)?/?(?:data/local-files/?\?d=|(?:data/)?upload/\d+/(?:[0-9a-f]{8}-)?)")
 NOT_ANSWERS = {
     ANNOTATION, ID_KEY, "id", "annotator", "created_at", "updated_at", "lead_time", "agreement",
-    "sampled", "given_label", "action",
+    "sampled", "given_label", "action", REJECTION,
 }  # fmt: skip
 
 
@@ -42,7 +42,8 @@ def annotations(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
             for result in annotation.get("result", [])
             if "choices" in result.get("value", {})
         }
-        yield known | answers | {ANNOTATION: annotation.get("id"), "lead_time": annotation.get("lead_time")}
+        about = {ANNOTATION: "id", "lead_time": "lead_time", "annotator": "completed_by"}
+        yield known | answers | {name: annotation.get(key) for name, key in about.items()}
 
 
 def is_export(grid: Grid) -> bool:
@@ -54,8 +55,8 @@ def is_export(grid: Grid) -> bool:
     )
 
 
-def verdicts(grid: Grid, path: Path, options: TableOptions, reporter: Reporter) -> Grid:
-    """One row for each image, with the answer that most of its annotators gave to the class control."""
+def verdicts(grid: Grid, path: Path, options: TableOptions, reporter: Reporter, as_votes: bool = False) -> Grid:
+    """One row for each image, with its annotators' commonest answer to the class control. As votes, every answer."""
     columns = dict(zip(grid.header, grid.columns, strict=True))
     blank = [""] * len(grid.row_numbers)
     images = [name for name, column in columns.items() if name != ID_KEY and _is_image(next(iter(column), ""))]
@@ -63,6 +64,12 @@ def verdicts(grid: Grid, path: Path, options: TableOptions, reporter: Reporter) 
     ids = [own or unquote(SERVED.sub("", url)) for own, url in zip(columns.get(ID_KEY, blank), urls, strict=True)]
     answers = [name for name, column in columns.items() if name not in {*NOT_ANSWERS, *images} and any(column)]
     control = _class_control(answers, ID_KEY in columns, path, options)
+
+    id_name = options.id_column if options.id_column in columns else None
+    label_name = control if headers.plain(control) == headers.plain(options.label_column or "") else "label"
+    if as_votes:
+        cells = [ids, list(map(_choice, columns.get(control, blank))), columns.get("annotator", blank)]
+        return Grid([id_name or "id", label_name, "annotator"], cells, grid.row_numbers)
 
     first: dict[str, int] = {}
     votes: dict[str, Counter[str]] = {}
@@ -76,12 +83,12 @@ def verdicts(grid: Grid, path: Path, options: TableOptions, reporter: Reporter) 
             f"Annotators disagree on {len(disputed):,} images in {path}, such as {disputed[0]!r}. "
             f"The commonest answer counts, and the {ties:,} with a tie get no label."
         )
-    sampled = {"sampled": [columns["sampled"][at] for at in first.values()]} if "sampled" in columns else {}
-    id_name = options.id_column if options.id_column in columns else None
-    label_name = control if headers.plain(control) == headers.plain(options.label_column or "") else "label"
+    others = {"sampled": [columns["sampled"][at] for at in first.values()]} if "sampled" in columns else {}
+    if rejected := {name for name, cell in zip(ids, columns.get(REJECTION, blank), strict=True) if cell}:
+        others["action"] = ["drop" * (name in rejected) for name in first]
     return Grid(
-        [id_name or "id", label_name, *sampled],
-        [list(first), labels, *sampled.values()],
+        [id_name or "id", label_name, *others],
+        [list(first), labels, *others.values()],
         [grid.row_numbers[at] for at in first.values()],
     )
 

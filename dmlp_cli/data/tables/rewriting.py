@@ -1,10 +1,10 @@
-"""A copy of a user's table in which some labels, and nothing else, differ."""
+"""A copy of a user's table in which some labels differ and some rows are left out. Nothing else changes."""
 
 import io
 import json
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -28,12 +28,15 @@ class Edits:
     """The label's column, or the one for each class."""
     changes: dict[int, int | str]
     """By row: another row whose label cells it takes, which keeps their type and spelling, or else the new label."""
+    removed: Collection[int]
 
 
-def rewrite_table(source: Path, options: TableOptions, labels: Mapping[int, str], out: Path) -> None:
+def rewrite_table(
+    source: Path, options: TableOptions, labels: Mapping[int, str], out: Path, removed: Collection[int] = ()
+) -> None:
     """`labels` has the new label of some rows, which count from 0 as `read_table` gives them."""
-    edits, suffix = _plan(source, options, labels) if labels else None, source.suffix.lower()
-    if not (edits and edits.changes):
+    edits, suffix = _plan(source, options, labels, removed) if labels or removed else None, source.suffix.lower()
+    if not (edits and (edits.changes or removed)):
         shutil.copyfile(source, out)
     elif suffix in PARQUET_SUFFIXES:
         _rewrite_parquet(edits, out)
@@ -45,7 +48,7 @@ def rewrite_table(source: Path, options: TableOptions, labels: Mapping[int, str]
         out.write_bytes(as_bytes_like(text, source, options.encoding))
 
 
-def _plan(source: Path, options: TableOptions, labels: Mapping[int, str]) -> Edits:
+def _plan(source: Path, options: TableOptions, labels: Mapping[int, str], removed: Collection[int]) -> Edits:
     grid = read_grid(source, options)
     if label_studio_export.is_export(grid):
         raise DmlpError(f"{source} is Label Studio's export, which is not written back. Use --format label-studio.")
@@ -63,7 +66,7 @@ def _plan(source: Path, options: TableOptions, labels: Mapping[int, str]) -> Edi
         elif merged is not grid:
             raise DmlpError(f"{source} has a column for each class, and marks no row as {label!r}. Mark one first.")
     changes = {row: donors.get(label, label) for row, label in labels.items() if not same_class(label, present[row])}
-    return Edits(source, grid, columns, changes)
+    return Edits(source, grid, columns, changes, removed)
 
 
 def _in_file(edits: Edits, first_row: list[str]) -> list[int]:
@@ -95,7 +98,7 @@ def _rewrite_delimited(edits: Edits, text: str, options: TableOptions) -> str:
         for at in columns:
             cells[at] = delimited.as_cell(str(change), delimiter) if donor is None else "".join(donor[at : at + 1])
         rewritten[numbers[row]] = between.join(cells) + ending
-    for number, record in rewritten.items():
+    for number, record in (rewritten | {numbers[row]: "" for row in edits.removed}).items():
         lines[start_of[number] : number] = [record, *[""] * (number - start_of[number] - 1)]
     return "".join(lines)
 
@@ -106,13 +109,16 @@ def _rewrite_json(edits: Edits, text: str) -> str:
         start = text.index("{", end)
         record, end = decoder.raw_decode(text, start)
         spans.append((start, end, record))
-    names, parts, done = [edits.grid.header[at] for at in edits.columns], [], 0
-    for row, change in sorted(edits.changes.items()):
-        start, end, record = spans[row]
-        values = {name: change if isinstance(change, str) else spans[change][2].get(name) for name in names}
-        parts += [text[done:start], _with_values(text[start:end], record, values, text.isascii())]
-        done = end
-    return "".join([*parts, text[done:]])
+    names, parts, is_ascii = [edits.grid.header[at] for at in edits.columns], [text[: spans[0][0]]], text.isascii()
+    for row, (start, end, record) in enumerate(spans):
+        if row not in edits.removed:
+            parts += [text[spans[row - 1][1] : start]] * (len(parts) > 1)  # the comma or line end before it
+            parts.append(text[start:end])
+        if row in edits.changes and row not in edits.removed:
+            change = edits.changes[row]
+            values = {name: change if isinstance(change, str) else spans[change][2].get(name) for name in names}
+            parts[-1] = _with_values(parts[-1], record, values, is_ascii)
+    return "".join([*parts, text[spans[-1][1] :]])
 
 
 def _with_values(text: str, record: dict[str, Any], values: dict[str, Any], is_ascii: bool) -> str:
@@ -143,7 +149,20 @@ def _rewrite_workbook(edits: Edits, options: TableOptions, out: Path) -> None:
             cell.value = change if isinstance(change, str) else values.cell(numbers[change], at + 1).value
             if isinstance(cell.value, str):
                 cell.data_type = "s"  # or a name that starts with = would be a formula
+    _remove_rows(book, sheet, [numbers[row] for row in edits.removed])
     book.save(out)
+
+
+def _remove_rows(book: Any, sheet: Any, numbers: list[int]) -> None:
+    """Formulas, links and merged cells would not follow rows that move up. With any of them, the rows are emptied."""
+    cells = (cell for each in book.worksheets for row in each.iter_rows() for cell in row)
+    is_fixed = numbers and (sheet.merged_cells.ranges or any(cell.data_type == "f" or cell.hyperlink for cell in cells))
+    for number in sorted(numbers, reverse=True):
+        if not is_fixed:
+            sheet.delete_rows(number)
+        for cell in sheet[number] if is_fixed else ():
+            if cell.value is not None:
+                cell.value = cell.hyperlink = None
 
 
 def _rewrite_parquet(edits: Edits, out: Path) -> None:
@@ -174,5 +193,6 @@ def _rewrite_parquet(edits: Edits, out: Path) -> None:
                 for name, column in replaced.items():
                     at = schema.get_field_index(name)
                     batch = batch.set_column(at, schema.field(at), column[start : start + len(batch)])
-                writer.write_batch(batch)
+                kept = [row not in edits.removed for row in range(start, start + len(batch))]
+                writer.write_batch(batch if all(kept) else batch.filter(pa.array(kept)))
                 start += len(batch)

@@ -19,6 +19,7 @@ LIST_CELL = re.compile(r"""[\[({]\s*(?:(["']).*\1\s*[, ]\s*["'].*|\d+(?:\s*[, ]\
 SEPARATORS = re.compile(r"\s*[|;,\n]\s*|(?<=\d) +(?=\d)")
 WORKBOOK_SUFFIXES, PARQUET_SUFFIXES = (".xlsx", ".xlsm"), (".parquet", ".pq")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+REJECTIONS = ("drop", "dropped", "reject", "rejected")
 OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 
 
@@ -33,6 +34,10 @@ class Table:
     extra: dict[str, list[str]]
     headers: tuple[str, str]
 
+    def column(self, *names: str) -> list[str] | None:
+        """The first of these other columns that it has, whatever their case or punctuation."""
+        return headers.named(self.extra, *names)
+
     def where(self, index: int) -> str:
         return f"{self.path}, row {self.row_numbers[index]}"
 
@@ -41,9 +46,11 @@ def read_table(path: Path, options: TableOptions = TableOptions(), reporter: Rep
     return read_tables([path], options, reporter)[0]
 
 
-def read_tables(paths: Sequence[Path], options: TableOptions, reporter: Reporter = Reporter()) -> list[Table]:
+def read_tables(
+    paths: Sequence[Path], options: TableOptions, reporter: Reporter = Reporter(), votes: Path | None = None
+) -> list[Table]:
     """A column named in `options` is used in each table that has it, and must be in at least one."""
-    tables = [_read(path, options, reporter) for path in paths]
+    tables = [_read(path, options, reporter, path is votes) for path in paths]
     for position, wanted in enumerate((options.id_column, options.label_column)):
         if wanted and tables and headers.plain(wanted) not in [headers.plain(t.headers[position]) for t in tables]:
             names = [*tables[0].headers, *tables[0].extra]
@@ -81,16 +88,26 @@ def as_table(grid: Grid, path: Path, id_at: int, label_at: int) -> Table:
     return table
 
 
-def _read(path: Path, options: TableOptions, reporter: Reporter) -> Table:
+def _read(path: Path, options: TableOptions, reporter: Reporter, as_votes: bool) -> Table:
     grid = read_grid(path, options)
     if label_studio_export.is_export(grid):
-        grid = label_studio_export.verdicts(grid, path, options, reporter)
+        grid = label_studio_export.verdicts(grid, path, options, reporter, as_votes)
+    elif "action" in map(headers.plain, grid.header) and not headers.candidates(grid.header, "label", options):
+        grid = _with_blank_labels(grid, path, options)
     else:
         grid = merge_class_columns(grid, path, options)
     id_at, label_at = (headers.choose(grid.header, role, options, path) for role in ("id", "label"))
     if id_at == label_at:
         raise DmlpError(f"{path}: {grid.header[id_at]!r} cannot be both the id and the label. Check --label-column.")
     return as_table(grid, path, id_at, label_at)
+
+
+def _with_blank_labels(grid: Grid, path: Path, options: TableOptions) -> Grid:
+    """A table that only rejects rows needs no column of labels."""
+    actions = grid.columns[list(map(headers.plain, grid.header)).index("action")]
+    if not any(action.lower() in REJECTIONS for action in actions):
+        return merge_class_columns(grid, path, options)
+    return Grid([*grid.header, "label"], [*grid.columns, [""] * len(actions)], grid.row_numbers)
 
 
 def refuse_multiple_labels(table: Table) -> None:

@@ -10,6 +10,7 @@ from torch.nn.functional import one_hot
 from dmlp_cli.purifier.auto.beliefs import Beliefs
 from dmlp_cli.purifier.auto.evidence import Evidence, Weights
 from dmlp_cli.purifier.auto.folds import Folds
+from dmlp_cli.purifier.auto.habits import Habits
 from dmlp_cli.purifier.auto.noise import NoiseModel
 from dmlp_cli.purifier.auto.shard import Shard
 from dmlp_cli.purifier.auto.tuning import Tuning
@@ -29,24 +30,28 @@ class Judged(NamedTuple):
     sureness: Tensor
 
 
-def judge(evidence: Evidence, weights: Weights, noise: NoiseModel) -> Iterator[Judged]:
+def judge(evidence: Evidence, weights: Weights, noise: NoiseModel, habits: Habits | None) -> Iterator[Judged]:
     shard, chains = evidence.shard, torch.arange(len(evidence.shares), device=evidence.shard.device)
     for fold, rows in shard.parts(evidence.shares.numel()):
         logits = evidence.logits(fold, rows, weights.sources)
         top = logits.max(2)
         sureness = logits.sub_(top.values[..., None]).exp().sum(2).reciprocal_()
         likelihood = noise.log_likelihood(shard.given[rows, None], chains, top.indices, sureness)
+        if habits:
+            habits.replace_likelihoods(likelihood, rows, noise, top.indices, sureness)
         logits.mul_(weights.features).add_(likelihood, alpha=weights.given_label)
         yield Judged(rows, logits, top.indices, sureness)
 
 
-def substitute(evidence: Evidence, weights: Weights, noise: NoiseModel, anchor_power: float) -> tuple[Beliefs, Beliefs]:
+def substitute(
+    evidence: Evidence, weights: Weights, noise: NoiseModel, habits: Habits | None, anchor_power: float
+) -> tuple[Beliefs, Beliefs]:
     """Each row's posterior, and its prediction with the weight that it has as an example of its class."""
     chains, class_count = evidence.shares.shape
     scores = evidence.shares.new_empty(chains, min(CLASSES_KEPT, class_count), len(evidence.shard))
     classes = torch.empty_like(scores, dtype=torch.long)
     anchors = Beliefs(torch.empty_like(classes[:, :1]), torch.empty_like(scores[:, :1]), class_count)
-    for rows, logits, predicted, sureness in judge(evidence, weights, noise):
+    for rows, logits, predicted, sureness in judge(evidence, weights, noise, habits):
         top = logits.topk(scores.shape[1], dim=2)
         scores[..., rows], classes[..., rows] = top.values.permute(1, 2, 0), top.indices.permute(1, 2, 0)
         anchors.classes[:, 0, rows], anchors.mass[:, 0, rows] = predicted.T, sureness.T**anchor_power

@@ -9,14 +9,24 @@ from dmlp_cli.purifier.auto import classifier, labels, rounds, screening
 from dmlp_cli.purifier.auto.beliefs import Beliefs
 from dmlp_cli.purifier.auto.evidence import NEVER, Evidence, Sources
 from dmlp_cli.purifier.auto.folds import Folds
+from dmlp_cli.purifier.auto.habits import Habits
 from dmlp_cli.purifier.auto.memory import CPU, choose_storage
 from dmlp_cli.purifier.auto.ridge import Ridge
 from dmlp_cli.purifier.auto.rounds import Setting, State
 from dmlp_cli.purifier.auto.sample import Sample
 from dmlp_cli.purifier.auto.shard import Shard, shard_count
 from dmlp_cli.purifier.auto.tuning import Tuning
-from dmlp_cli.purifier.auto.typicality import find_strays
-from dmlp_cli.purifier.problem import OUTSIDE, UNLABELLED, OnProgress, Posterior, Problem, summarise
+from dmlp_cli.purifier.problem import (
+    OUTSIDE,
+    UNLABELLED,
+    OnProgress,
+    Opinions,
+    Posterior,
+    Problem,
+    Rows,
+    Trusted,
+    summarise,
+)
 from dmlp_cli.purifier.whitening import WHITENING_ROWS, Whitening
 
 INTERVAL = (0.025, 0.975)
@@ -29,6 +39,8 @@ def purify_auto(
     tuning: Tuning = Tuning(),
     on_progress: OnProgress = lambda done: None,
 ) -> Posterior:
+    if problem.opinions and len(problem.opinions.rows) > len(problem.given):
+        tuning = replace(tuning, blind_rounds=tuning.blind_rounds + tuning.rounds_for_votes)
     storage, generator = choose_storage(problem, device, tuning), torch.Generator().manual_seed(seed)
     whitening, shards = _split(problem, device, generator)
     shard = Shard.load(problem, shards[0], whitening, generator, storage, tuning)
@@ -56,7 +68,7 @@ def purify_auto(
             del shard, setting, evidence
             shard = Shard.load(problem, rows, whitening, generator, storage, tuning)
             setting = _setting(shard, whitening, placeholders, tuning, generator)
-            state.beliefs = rounds.given_beliefs(state.folds, setting)
+            state.beliefs, state.habits = rounds.given_beliefs(state.folds, setting), Habits.unknown(setting.shard)
             state.classifier = state.classifier.mean(0).expand(len(shard.fold_ends) - 1, -1, -1, -1)
         for round_ in range(tuning.last_rounds + bool(number)):
             evidence = rounds.fit_models(state, setting, None if number else tuning.blind_rounds + round_)
@@ -67,7 +79,7 @@ def purify_auto(
 
     source_rows, *columns = (torch.cat(column) for column in zip(*parts, strict=True))
     place = _last_place_of_each(source_rows, len(problem.given))
-    top_classes, top_probabilities, of_given, stray, in_core = (column[place] for column in columns)
+    top_classes, top_probabilities, of_given, in_core, neighbours = (column[place] for column in columns)
     weights = state.classifier.mean((0, 1)) * temperature
     weights[placeholders, -1] = NEVER
     weight, offset = (each.cpu() for each in whitening.on_raw(weights))
@@ -76,7 +88,6 @@ def purify_auto(
         top_classes,
         top_probabilities,
         of_given,
-        stray,
         weight,
         offset,
         held_out,
@@ -84,12 +95,17 @@ def purify_auto(
         (low, high),
         placeholders.cpu(),
         in_core,
+        torch.where(neighbours == OUTSIDE, torch.arange(len(neighbours))[:, None], neighbours),
     )
 
 
-def fit_classifier(problem: Problem, fixed: Tensor, device: torch.device, seed: int) -> tuple[Tensor, Tensor]:
+@torch.inference_mode()
+def fit_classifier(
+    features: Rows, fixed: Tensor, classes: int, device: torch.device, seed: int
+) -> tuple[Tensor, Tensor]:
     """EAC's weight and bias for labels that stay as they are."""
-    problem, tuning, generator = replace(problem, given=fixed), Tuning(), torch.Generator().manual_seed(seed)
+    problem = Problem(features, fixed, classes, Trusted.sampled_from(features, fixed[:0], fixed[:0]))
+    tuning, generator = Tuning(), torch.Generator().manual_seed(seed)
     whitening, shards = _split(problem, device, generator)
     shard = Shard.load(problem, shards[0], whitening, generator, choose_storage(problem, device, tuning), tuning)
     targets, penalty = Beliefs.of_labels(shard.given, 1, problem.classes), _penalty(whitening, tuning)
@@ -116,6 +132,8 @@ def _setting(
     shard: Shard, whitening: Whitening, placeholders: Tensor, tuning: Tuning, generator: torch.Generator
 ) -> Setting:
     shard = replace(shard, given=shard.given.masked_fill(placeholders[shard.given], UNLABELLED))
+    if opinions := shard.opinions:
+        shard = replace(shard, opinions=Opinions(*(each[~placeholders[opinions.labels]] for each in opinions)))
     penalty = _penalty(whitening, tuning)
     return Setting(
         shard, Ridge.factorise(shard, whitening.variance, penalty, tuning), penalty, placeholders, tuning, generator
@@ -137,17 +155,17 @@ def _conclude(
     shard, folds = setting.shard, state.folds
     parts = [
         summarise(((logits + offsets) * softening).softmax(2)[:, 0], shard.given[rows])
-        for rows, logits, _, _ in labels.judge(evidence, state.weights, state.noise)
+        for rows, logits, _, _ in labels.judge(evidence, state.weights, state.noise, state.habits)
     ]
     classes, probabilities, of_given = (torch.cat(column) for column in zip(*parts, strict=True))
-    # A verdict holds for the row's near-copies too.
+    # A verdict holds for the row's near-twins too.
     at, truth = shard.trusted_at.cpu(), folds.truth.cpu()
     classes[at] = (truth[:, None] + torch.arange(classes.shape[1])) % len(setting.placeholders)
     probabilities[at], of_given[at] = torch.eye(classes.shape[1])[0], (folds.given.cpu() == truth).float()
-    stray = find_strays(shard, classes[:, 0].to(shard.device), len(setting.placeholders), setting.tuning).cpu()
+    neighbours = shard.own_rows[shard.neighbours.cpu()]
     in_core = screening.find_cores(shard, len(setting.placeholders)).cpu()
     return shard.source_rows, *(
-        column[shard.stood_for_by] for column in (classes, probabilities, of_given, stray, in_core)
+        column[shard.stood_for_by] for column in (classes, probabilities, of_given, in_core, neighbours)
     )
 
 

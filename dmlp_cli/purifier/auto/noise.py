@@ -63,6 +63,11 @@ class NoiseModel:
         eased = logsigmoid(sign * (odds + ease(sureness, self.hardness).log())) - logsigmoid(sign * odds)
         return likelihood.scatter_add_(-1, predicted[..., None], (eased * (given != UNLABELLED))[..., None])
 
+    def table(self, given: Tensor) -> Tensor:
+        """(labels, chains, classes): P(label | class), over rows both easy and hard."""
+        is_right = (given[:, None] == torch.arange(self.odds.shape[1], device=given.device))[:, None]
+        return torch.where(is_right, (-self.odds).sigmoid(), self.destinations[given].exp() * self.odds.sigmoid())
+
     @cached_property
     def _hard_odds(self) -> Tensor:
         return self.odds - math.log(self.usual_ease)

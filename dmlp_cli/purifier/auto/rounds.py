@@ -9,6 +9,7 @@ from dmlp_cli.purifier.auto import classifier, labels
 from dmlp_cli.purifier.auto.beliefs import Beliefs
 from dmlp_cli.purifier.auto.evidence import Evidence, Sources, Weights
 from dmlp_cli.purifier.auto.folds import Folds
+from dmlp_cli.purifier.auto.habits import Habits
 from dmlp_cli.purifier.auto.noise import NoiseModel
 from dmlp_cli.purifier.auto.rate import Rate
 from dmlp_cli.purifier.auto.ridge import Ridge
@@ -44,6 +45,7 @@ class State:
     weights: Weights
     noise: NoiseModel
     rate: Rate
+    habits: Habits | None
     shares: Tensor | None = None
     """(chains, classes): the classes' true shares, if trusted rows show them."""
 
@@ -60,6 +62,7 @@ class State:
             weights=Weights(Sources(*tuning.weight_means)),
             noise=NoiseModel.of_counts(verified.counts_by_given(folds.given)),
             rate=Rate.assumed(_starting_rate(shard, tuning)).given(mistakes),
+            habits=Habits.unknown(shard),
         )
 
     def joined(self, setting: Setting) -> "State":
@@ -71,6 +74,7 @@ class State:
             beliefs=folds.pinned(self.beliefs.mean(), setting.shard.trusted_at),
             classifier=self.classifier.mean(1, keepdim=True),
             noise=self.noise.mean(),
+            habits=self.habits and self.habits.mean(),
             shares=labels.estimate_shares(self.beliefs, self.folds, folds.sees, setting.shard, setting.tuning),
         )
 
@@ -98,6 +102,8 @@ def fit_models(state: State, setting: Setting, round_: int | None) -> Evidence:
         state.classifier = classifier.train(
             state.classifier, targets, worth, shard, setting.penalty, round_, tuning, setting.generator
         )
+    if state.habits:
+        tuning = replace(tuning, size_damping=tuning.size_damping + state.habits.evening)
     evidence = Evidence.gather(
         shard, state.classifier, setting.ridge, state.beliefs, targets, state.folds, setting.placeholders, tuning
     )
@@ -128,7 +134,7 @@ def substitute(state: State, evidence: Evidence, setting: Setting) -> Tensor:
     """Replace the labels with their balanced posteriors, and refit the noise. Returns the offsets that balance them."""
     shard, folds, tuning = setting.shard, state.folds, setting.tuning
     power = tuning.anchor_power * (len(shard) / len(setting.placeholders) / tuning.anchor_rows) ** 0.5
-    beliefs, anchors = labels.substitute(evidence, state.weights, state.noise, power)
+    beliefs, anchors = labels.substitute(evidence, state.weights, state.noise, state.habits, power)
     offsets = torch.zeros_like(evidence.shares)
     if folds.chains > 1:
         state.shares = labels.estimate_shares(beliefs, folds, folds.sees, shard, tuning)
@@ -136,6 +142,10 @@ def substitute(state: State, evidence: Evidence, setting: Setting) -> Tensor:
         beliefs, offsets = beliefs.balanced(state.shares * len(shard))
     state.beliefs = folds.pinned(beliefs, shard.trusted_at)
     counts = folds.pinned(anchors, shard.trusted_at).counts_by_given(shard.given)
+    if state.habits:
+        state.habits = state.habits.fitted(
+            state.beliefs, replace(anchors, mass=anchors.mass ** (1 / power)), state.noise, tuning
+        )
     refitted = NoiseModel.of_counts(counts, tuning.destination_power)
     state.noise = replace(state.noise, destinations=refitted.destinations, odds=refitted.odds)
     return offsets

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.hardware import fast_dtype
-from dmlp_cli.purifier.auto.copies import merge_copies
 from dmlp_cli.purifier.auto.tuning import Tuning
+from dmlp_cli.purifier.auto.twins import merge_twins
 from dmlp_cli.purifier.eac import with_bias_column
-from dmlp_cli.purifier.problem import Problem
+from dmlp_cli.purifier.problem import OUTSIDE, Opinions, Problem
 from dmlp_cli.purifier.whitening import Whitening
 from dmlp_cli.tensors import chunks
 
@@ -28,7 +28,7 @@ def shard_count(rows: int, classes: int) -> int:
 
 @dataclass(frozen=True)
 class Shard:
-    """One row for each group of near-copies. Rows are in random order, so any slice is a fair batch or fold."""
+    """One row for each group of near-twins. Rows are in random order, so any slice is a fair batch or fold."""
 
     stored: Tensor
     """(rows, width + 1) in bfloat16: on the device if it fits, or else in main memory."""
@@ -42,7 +42,11 @@ class Shard:
     source_rows: Tensor
     """The data set's rows, or OUTSIDE, with `stood_for_by`, their rows here. On the CPU."""
     stood_for_by: Tensor
+    own_rows: Tensor
+    """The data set's row that each one here is, or OUTSIDE. On the CPU."""
     fold_ends: tuple[int, ...]
+    opinions: Opinions | None
+    """By row here, in order."""
 
     @classmethod
     def load(
@@ -71,11 +75,12 @@ class Shard:
         parts = chunks(len(places), stored.shape[1], device)
         points = torch.cat([whitening.for_search(stored[part, :-1].to(device, dtype)) for part in parts])
 
-        kept, place, found = merge_copies(points, given, (order >= len(rows)).to(device), tuning)
+        kept, place, found = merge_twins(points, given, (order >= len(rows)).to(device), tuning)
         for part in chunks(len(kept), stored.shape[1], storage) if len(kept) < len(places) else ():
             stored[part] = stored[kept[part].to(storage)]  # in place, since a second copy may not fit
         hubness = found.similarity.clamp(min=0).mean(1)
         folds = min(len(kept), tuning.most_folds if len(kept) < ROWS_FOR_FEWEST_FOLDS else FEWEST_FOLDS)
+        source_rows = torch.cat([rows, trusted.rows])[order]
         return cls(
             stored=stored[: len(kept)],
             given=given[kept],
@@ -85,7 +90,9 @@ class Shard:
             .softmax(1)
             .nan_to_num_(),
             points=points[kept],
-            source_rows=torch.cat([rows, trusted.rows])[order],
+            source_rows=source_rows,
+            own_rows=source_rows[kept.cpu()],
+            opinions=_opinions_of(problem, source_rows[kept.cpu()], device),
             stood_for_by=place.cpu(),
             fold_ends=tuple(len(kept) * fold // folds for fold in range(folds + 1)),
         )
@@ -118,3 +125,14 @@ class Shard:
     def by_fold(self, rows: Tensor) -> tuple[Tensor, ...]:
         """Sorted rows, split by their fold."""
         return rows.tensor_split(torch.searchsorted(rows, rows.new_tensor(self.fold_ends[1:-1])).tolist())
+
+
+def _opinions_of(problem: Problem, own_rows: Tensor, device: torch.device) -> Opinions | None:
+    if not (opinions := problem.opinions):
+        return None
+    here = torch.full((len(problem.given) + 1,), OUTSIDE)  # the last takes the rows from outside
+    here[own_rows] = torch.arange(len(own_rows))
+    rows, order = here[opinions.rows].sort(stable=True)
+    return Opinions(
+        *(each[rows != OUTSIDE].to(device) for each in (rows, opinions.labels[order], opinions.sources[order]))
+    )

@@ -16,14 +16,14 @@ class Tuning:
     sharpness: float = 2.5
     """The power that soft labels are raised to before a model is fitted to them."""
 
-    # Neighbours and near-copies. Chosen on the photo sets.
+    # Neighbours and near-twins. Chosen on the photo sets.
     neighbours: int = 10
     vote_sharpness: float = 25.0
     """A neighbour's vote is in proportion to exp(this * cosine)."""
     hub_discount: float = 0.7
     """This share of its mean cosine to its own neighbours is taken off, so that rows near everything count less."""
     vote_floor: float = 0.005
-    copy_distance: float = 0.12
+    twin_distance: float = 0.12
     """As a share of the cosine distance at which unrelated rows meet."""
 
     # EAC. The step sizes were chosen on the CIFAR cases, and the penalty on both.
@@ -119,7 +119,18 @@ class Tuning:
     held_out_votes: float = 0.4
     """Fitted to the held-out labels instead, these two would soften until no label looked wrong."""
 
-    # Rows like no class. Chosen on the CIFAR cases.
-    stray_below: float = 0.43
-    most_strays: float = 0.15
-    vouched_above: float = 0.8
+    # Annotators and suppliers. Chosen on LabelMe and on CIFAR-10N's workers.
+    opinion_overlap: float = 0.1
+    """People err on the same rows, so n opinions count as n ** (1 - this) independent ones."""
+    further_overlap: float = 0.6
+    full_lead: float = 0.02
+    """That much more, where the features foretell this share more of the votes than other votes do."""
+    lead_prior: float = 400.0
+    """That is measured for each annotator, starting from everyone's as if over this many votes."""
+    evening: float = 4.5
+    evening_power: float = 3.0
+    """There, how far the classes' sizes are evened out, times (the votes' error rate / their spread) to this power."""
+    rounds_for_votes: int = 8
+    """Further blind rounds, since annotators' habits settle slowly."""
+    source_prior: float = 1.5
+    """A source's error rate starts from the shared one, as if that had been seen over this many mistakes."""

@@ -60,7 +60,9 @@ def _interface(classes: Sequence[str]) -> str:
     choices = "".join(f"    <Choice value={quoteattr(name)}/>\n" for name in classes)
     return (
         '<View>\n  <Image name="image" value="$image"/>\n'
-        f'  <Choices name="label" toName="image" choice="single">\n{choices}  </Choices>\n</View>\n'
+        f'  <Choices name="label" toName="image" choice="single">\n{choices}  </Choices>\n'
+        '  <Choices name="dmlp_reject" toName="image">\n'
+        '    <Choice value="Reject this image"/>\n  </Choices>\n</View>\n'
     )
 
 

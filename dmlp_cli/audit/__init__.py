@@ -1,0 +1,1 @@
+"""Copies, outliers, unusable images and unreliable sources. Tensors in, tensors out."""

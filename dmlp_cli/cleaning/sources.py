@@ -1,0 +1,69 @@
+"""Find the annotators, and the values of the table's other columns, whose labels are far less reliable."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dmlp_cli.audit.sources import FEWEST_MISTAKES, rate_sources
+from dmlp_cli.cleaning.job import Job
+from dmlp_cli.data.tables.headers import ANNOTATOR, plain
+from dmlp_cli.purifier.problem import UNLABELLED
+
+# A column with more values than this share of a sample of its rows holds names or numbers, not sources.
+ROWS_SAMPLED, MOST_DISTINCT = 20_000, 0.25
+
+
+@dataclass(frozen=True)
+class Source:
+    column: str
+    value: str
+    labels: int
+    wrong: float
+    """The share of its labels that were changed."""
+    others: float
+    is_unreliable: bool
+    """Whether it has far more of them than the rest, beyond chance."""
+
+
+def rate_annotators(job: Job, labels: Tensor) -> list[Source]:
+    """Worst first. `labels` are the purified ones of the fitted rows."""
+    if not (votes := [vote for vote in job.votes if vote.annotator]):
+        return []
+    voted, final = job.classes.codes([vote.label for vote in votes]), labels[job.place[[vote.row for vote in votes]]]
+    sources = _rated("annotator", [vote.annotator for vote in votes], voted, voted != final)
+    return [source for source in sources if source.labels >= FEWEST_MISTAKES]
+
+
+def unreliable_values(job: Job, labels: Tensor) -> list[Source]:
+    """Of every carried column, worst first. Rows with votes do not count, since their given label is no evidence."""
+    counted = job.given[job.fitted] != UNLABELLED
+    counted[job.place[[vote.row for vote in job.votes]]] = False
+    rows, found = job.fitted[counted], list[Source]()
+    for name, column in job.inputs.data.listing.extra.items() if len(rows) else ():
+        sample = column[:: 1 + len(column) // ROWS_SAMPLED]
+        if 1 < len(set(sample)) <= MOST_DISTINCT * len(sample) and not (job.votes and plain(name) in ANNOTATOR):
+            cells = [column[row] for row in rows.tolist()]
+            found += _rated(name, cells, job.given[rows], job.given[rows] != labels[counted])
+    return sorted(
+        (each for each in found if each.is_unreliable), key=lambda each: each.labels * (each.others - each.wrong)
+    )
+
+
+def source_numbers(job: Job, sources: Sequence[Source]) -> Tensor:
+    """For each fitted row: a number for each unreliable value of the worst column, and 0 for all its others."""
+    values = [source.value for source in sources if source.column == sources[0].column]
+    number, column = {value: at for at, value in enumerate(values, 1)}, job.inputs.data.listing.extra[sources[0].column]
+    return torch.tensor([number.get(column[row], 0) for row in job.fitted.tolist()])
+
+
+def _rated(column: str, cells: list[str], given: Tensor, is_wrong: Tensor) -> list[Source]:
+    number = {value: at for at, value in enumerate(dict.fromkeys(cells))}
+    rated = rate_sources(torch.tensor(list(map(number.__getitem__, cells))), given, is_wrong)
+    fields = (each.tolist() for each in (rated.labels, rated.wrong, rated.others, rated.is_unreliable))
+    sources = [
+        Source(column, value, labels, round(wrong, 4), round(others, 4), is_unreliable)
+        for value, labels, wrong, others, is_unreliable in zip(number, *fields, strict=True)
+    ]
+    return [sources[at] for at in rated.surprise.argsort(descending=True, stable=True).tolist()]

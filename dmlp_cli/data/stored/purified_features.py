@@ -1,0 +1,33 @@
+"""The features that a purified folder was made from."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from dmlp_cli.data.stored.feature_file import features_header
+from dmlp_cli.data.stored.matrix import Matrix, open_matrix
+from dmlp_cli.data.stored.purified import LABELS, Purified
+from dmlp_cli.errors import DmlpError
+
+
+def features_file(source: Purified, folder: Path) -> Path:
+    """Where it was, or beside the folder if the two have moved together."""
+    path = Path(source.summary["inputs"]["features_file"])
+    return path if path.is_file() or not (folder.parent / path.name).is_file() else folder.parent / path.name
+
+
+def purified_features(source: Purified, folder: Path, moved_to: Path | None = None) -> Matrix:
+    """With a row for each one of labels.csv."""
+    path = moved_to or features_file(source, folder)
+    found = open_matrix(path) if path.is_file() else None
+    if (
+        not found
+        or (features_header(path) or {"fingerprint": found.fingerprint()})["fingerprint"]
+        != source.summary["inputs"]["features"]
+    ):
+        raise DmlpError(
+            f"The features that were purified are no longer in {path}. Pass their file with --features, "
+            "or run dmlp purify again."
+        )
+    if source.stored_rows is not None and (source.stored_rows < 0).any():
+        raise DmlpError(f"The rows of {folder / LABELS} no longer follow the features. Restore their ids and order.")
+    return replace(found, kept=source.stored_rows)

@@ -1,64 +1,42 @@
-"""Final label accuracy when the verified rows come from dmlp select, and when they are drawn at random."""
+"""Wrong labels left after rounds of verdicts: on rows from dmlp select, and on rows drawn at random."""
 
-import argparse
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import random
+import tempfile
 from pathlib import Path
 
-import torch
+import dmlp_cli
+from benchmarks.cases import FEATURES, GIVEN, TRUTH, case_parser, find_cases, write_labels
+from benchmarks.common import print_table
+from dmlp_cli.data.tables.delimited import write_csv
+from dmlp_cli.data.tables.table import read_table
 
-from benchmarks.cases import Case, conclude, find_cases, load_case
-from benchmarks.common import print_hardware, print_table
-from dmlp_cli.hardware import choose_device
-from dmlp_cli.purifier.auto.loop import purify_auto
-from dmlp_cli.purifier.selection import choose_rows
-
-
-def accuracy(case: Case, random: torch.Tensor, targeted: torch.Tensor, device: torch.device, seed: int) -> float:
-    rows, order = torch.cat([random, targeted]).sort()  # as dmlp purify orders them
-    case = case.trusting(rows)
-    problem = replace(case.problem, trusted=replace(case.problem.trusted, fair=order < len(random)))
-    decisions, _ = conclude(problem, purify_auto(problem, device, seed))
-    return case.accuracy(decisions.label)
+ROUNDS, VERDICTS = 4, 50
 
 
-@torch.inference_mode()
-def compare(case: Case, count: int, device: torch.device, seed: int) -> tuple[float, float]:
-    """With random rows, and with chosen ones. Both start from no verified rows."""
-    nothing = torch.zeros(0, dtype=torch.long)
-    # The same draw as select's own random share, so that the two differ only in the targeted rows.
-    drawn = torch.randperm(len(case.truth), generator=torch.Generator().manual_seed(seed))[:count]
-    chosen = choose_rows(case.trusting(nothing).problem, count, device, seed)
-    return accuracy(case, drawn, nothing, device, seed), accuracy(case, *chosen, device, seed)
-
-
-def case_and_count(text: str) -> tuple[str, int]:
-    name, _, count = text.rpartition(":")
-    if not (name and count.isdigit() and int(count)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a case and a count, such as cifar10-sym80:100")
-    return name, int(count)
+def measure(folder: Path, seed: int) -> list[object]:
+    truth, inputs = read_table(folder / TRUTH), {"labels": folder / GIVEN, "seed": seed}
+    true = dict(zip(truth.ids, truth.labels, strict=True))
+    with tempfile.TemporaryDirectory() as name:
+        scratch, chosen = Path(name), []
+        for number in range(ROUNDS):
+            out = scratch / f"{number}.csv"
+            asked = dmlp_cli.select(folder / FEATURES, val=chosen, count=VERDICTS, out=out, purified=scratch, **inputs)
+            write_csv(out, {"id": asked.ids, "label": [true[row] for row in asked.ids], "sampled": asked.sampled})
+            chosen.append(out)
+        drawn = random.Random(seed).sample(truth.ids, ROUNDS * VERDICTS)
+        write_labels(scratch / "drawn.csv", drawn, map(true.get, drawn))
+        results = [
+            dmlp_cli.purify(folder / FEATURES, val=val, out=scratch / "purified", **inputs)
+            for val in ([], [scratch / "drawn.csv"], chosen)
+        ]
+    columns = [results[0].given_labels, *(result.labels for result in results)]
+    return [folder.name, *(sum(map(str.__ne__, labels, truth.labels)) for labels in columns)]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder that benchmarks.make_cases wrote")
-    parser.add_argument("cases", nargs="+", type=case_and_count, metavar="CASE:COUNT")
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--device", default="cpu")
-    args = parser.parse_args()
-    names, counts = zip(*args.cases, strict=True)
-    folders, device = find_cases(args.data, names), choose_device(args.device)
-
-    def rows() -> Iterator[Sequence[object]]:
-        for folder, count in zip(folders, counts, strict=True):
-            case = load_case(folder)
-            scores = torch.tensor([compare(case, count, device, seed) for seed in range(args.seeds)])
-            gains = scores[:, 1] - scores[:, 0]
-            by_seed = " ".join(f"{gain:+.2f}" for gain in gains.tolist())
-            yield [folder.name, count, *scores.mean(0).tolist(), float(gains.mean()), by_seed]
-
-    print_table(["case", "verified", "random", "select", "gain", "gain by seed"], rows())
-    print_hardware(device)
+    args = case_parser(__doc__).parse_args()
+    header = ["case", "given", "no verdicts", f"{ROUNDS * VERDICTS} at random", f"{ROUNDS * VERDICTS} from select"]
+    print_table(header, (measure(folder, args.seed) for folder in find_cases(args.data, args.cases)))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from dmlp_cli.pipeline.pretrain import pretrain as pretrain
     from dmlp_cli.pipeline.purify import purify as purify
     from dmlp_cli.pipeline.purify import purify_arrays as purify_arrays
+    from dmlp_cli.pipeline.review_labels import review_labels as review_labels
     from dmlp_cli.pipeline.select import select as select
     from dmlp_cli.pipeline.train import train as train
 
@@ -31,6 +32,7 @@ _COMMANDS = (
     "predict",
     "pretrain",
     "purify",
+    "review_labels",
     "train",
 )
 _MODULE_OF = {"load_model": "networks.models", "purify_arrays": "pipeline.purify"} | {

@@ -110,7 +110,7 @@ def test_a_class_that_is_mostly_blank_stays():
 def test_junk_is_found_scattered_or_in_clusters(junk_sizes):
     data = clusters(sizes=[400] * 4 + junk_sizes, width=64, distance=14, noise=0)
     junk, labels = data.truth >= 4, torch.where(data.truth >= 4, torch.arange(len(data.truth)) % 4, data.truth)
-    found, typicality = find_outliers(data.features, labels, labels, None)
+    found, _, typicality = find_outliers(data.features, labels, labels, None)
     for flagged in (found, typicality.is_outlier(data.features)):
         assert share(flagged[junk]) > 0.9
         assert share(flagged[~junk]) < 0.015

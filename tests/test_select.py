@@ -5,9 +5,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-import torch
 
-from dmlp_cli.purifier.selection import _cluster_centres
 from tests.helpers import dmlp, make_embeddings, read_rows, snapshot, write_table
 from tests.reviewing import edit_table
 
@@ -34,13 +32,8 @@ def test_the_first_round_covers_the_classes_and_marks_a_random_share():
     assert [row["id"] for row in rows] == chosen["ids"]
     assert len(set(chosen["ids"])) == 40
     assert {case.true[case.ids.index(name)] for name in chosen["ids"]} == set(case.true)
-    assert sorted(row["sampled"] for row in rows) == ["random"] * 14 + ["targeted"] * 26
+    assert sorted(row["sampled"] for row in rows) == ["random"] * 8 + ["targeted"] * 32
     assert all((row["label"], row["given_label"]) == ("", case.given[case.ids.index(row["id"])]) for row in rows)
-
-
-def test_a_class_of_two_rows_is_covered(case):
-    write_table(case.noisy, zip(case.ids, ["rare", "rare", *case.given[2:]], strict=True))
-    assert set(select("--count", 10).json["ids"]) & set(case.ids[:2])
 
 
 def test_only_filled_rows_are_trusted_and_the_next_round_skips_them(case):
@@ -80,11 +73,36 @@ def test_one_copy_stands_for_its_group(case):
     assert sorted(select("--count", 40).json["ids"]) == case.ids[:30]
 
 
-def test_duplicates_do_not_crowd_out_other_clusters():
-    points = torch.eye(4).repeat_interleave(torch.tensor([3, 1, 1, 1]), 0)
-    weights = torch.tensor([1.0, 1.0, 1.0, 0.9, 0.9, 0.9])
-    with patch.object(torch, "multinomial", return_value=torch.tensor([0, 3, 4, 5])):
-        assert sorted(_cluster_centres(points, weights, 4, torch.Generator()).tolist()) == [0, 3, 4, 5]
+def test_targeted_rows_hold_far_more_of_the_remaining_errors_than_random_ones():
+    case = make_embeddings(Path(), rows=1500, spread=1.2)
+    dmlp("purify", *INPUTS).ok()
+    wrong = {
+        row["id"] for row, true in zip(read_rows("purified/labels.csv"), case.true, strict=True) if row["label"] != true
+    }
+    chosen = select("--count", 100).json
+    targeted = {name for name, how in zip(chosen["ids"], chosen["sampled"], strict=True) if how == "targeted"}
+    assert len(targeted & wrong) / len(targeted) > 4 * len(wrong) / 1500
+
+
+def test_the_empty_table_is_not_the_next_step(case):
+    printed = dmlp("select", *INPUTS).ok().stdout
+    assert "--val to_verify-verdicts.csv" in printed
+    assert "--val to_verify.csv" not in printed
+
+
+@pytest.mark.parametrize(
+    ("ticked", "is_measured"), [("the right ones", False), ("the wrong ones", False), ("the first", True)]
+)
+def test_random_rows_that_were_passed_over_bias_nothing(ticked, is_measured):
+    case = make_embeddings(Path(), rows=1500, noise=0.4)
+    ids, is_right = (
+        select("--count", 500).json["ids"],
+        dict(zip(case.ids, np.equal(case.given, case.true), strict=True)),
+    )
+    fill_in(case, ids[:300] if is_measured else [name for name in ids if is_right[name] == ("right" in ticked)])
+    summary = dmlp("purify", *INPUTS, "--val", TABLE, "--json").json
+    assert summary["noise_rate"] == pytest.approx(0.4, abs=0.05)
+    assert summary["assessment"]["rows"] == 60 * is_measured
 
 
 def test_unlabelled_rows_can_be_chosen(case):

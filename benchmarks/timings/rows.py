@@ -14,7 +14,6 @@ from benchmarks.synthetic import Shape, Synthetic
 from benchmarks.timings import floors, inputs
 from dmlp_cli.purifier.auto.loop import purify_auto
 from dmlp_cli.purifier.problem import Problem
-from dmlp_cli.purifier.selection import choose_rows
 
 # The rows are those of the usual size.
 SHAPES = {
@@ -98,7 +97,7 @@ def select(factor: float) -> Job:
     flags = ("--features", matrix, "--labels", given, "--val", trusted, "--count", SELECTED, *ON_CPU)
 
     def work() -> float:
-        return floors.tables(given, trusted) + floors.products(partial(choose_rows, _problem(data), SELECTED, CPU))
+        return floors.tables(given, trusted) + floors.products(partial(purify_auto, _problem(data), CPU))
 
     return Job(data.shape, (*DMLP, "select", *flags, "--no-check-order"), work)
 

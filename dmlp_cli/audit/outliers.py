@@ -23,6 +23,7 @@ DEEPER_ALONE = 1.25
 
 @dataclass(frozen=True)
 class Typicality:
+    classes: Tensor
     centres: Tensor
     """(classes, width), at unit length."""
     usual: Tensor
@@ -37,26 +38,30 @@ class Typicality:
         sums, rows = torch.zeros(classes, features.shape[1]), rows.sort().values
         for part in chunks(len(rows), features.shape[1], CPU):
             sums.index_add_(0, labels[rows[part]], _unit(features[rows[part]]) * worth[rows[part], None])
-        centres = normalize(sums[sums.any(1)] if sums.any() else sums)
+        known = (sums.any(1) | ~sums.any()).nonzero()[:, 0]
+        centres = normalize(sums[known])
         cosine, at = _nearest_centre(features, rows, centres)
         mass, total = (torch.bincount(at, each, len(centres)) for each in (worth[rows], worth[rows] * cosine))
         usual = (total / mass).nan_to_num(1).clamp(min=1e-3)
         middle, depth = _spread(cosine / usual[at])
-        return cls(centres, usual, middle - DEEPER_ALONE * depth)
+        return cls(known, centres, usual, middle - DEEPER_ALONE * depth)
 
-    def __call__(self, features: Rows) -> Tensor:
-        """About 1 for a usual row, and near 0 for one that is unlike every class."""
+    def __call__(self, features: Rows) -> tuple[Tensor, Tensor]:
+        """About 1 for a usual row, and near 0 for one that is unlike every class. And the class it is most like."""
         cosine, at = _nearest_centre(features, torch.arange(features.shape[0]), self.centres)
-        return cosine / self.usual[at]
+        return cosine / self.usual[at], self.classes[at]
 
     def is_outlier(self, features: Rows) -> Tensor:
-        return self(features) < self.cut
+        return self(features)[0] < self.cut
 
 
 def find_outliers(
     features: Rows, given: Tensor, labels: Tensor, neighbours: Tensor | None
-) -> tuple[Tensor, Typicality]:
-    """The parts of a broad class are far from its centre too, but the given labels around them agree."""
+) -> tuple[Tensor, Tensor, Typicality]:
+    """Whether each row is an outlier, how typical it is of its class, and the measure of that.
+
+    The parts of a broad class are far from its centre too, but the given labels around them agree.
+    """
     neighbours = _neighbours_of(features) if neighbours is None else neighbours
     nearby = given[neighbours]
     agreement = (nearby == labels[:, None]).sum(1) / (nearby != UNLABELLED).sum(1)
@@ -67,11 +72,11 @@ def find_outliers(
     # A class that hardly any neighbourhood bears out may have collected the junk. It is no yardstick.
     is_vague = (support < LEAST_SUPPORT * agreement.median())[labels]
     typicality, close = Typicality.fit(features, labels, worth * ~is_vague), neighbours[:, :SMOOTHED_OVER]
-    own = typicality(features)
+    own, likest = typicality(features)
     middle, depth = _spread(closeness := (own + own[close].mean(1)) / 2)
     vouched = (agreement[close].mean(1) / agreement.median()).nan_to_num(1).clamp(max=1)
     is_far = closeness < middle - depth * (1 + vouched.square())
-    return is_far & ~(is_vague & (given == labels)), typicality
+    return is_far & ~(is_vague & (given == labels)), own * (likest == labels), typicality
 
 
 def _spread(closeness: Tensor) -> tuple[Tensor, Tensor]:

@@ -38,6 +38,11 @@ class Method:
                 "Algorithm 1's settings apply only with --preset paper. The default preset chooses its own."
             )
 
+    @classmethod
+    def from_json(cls, settings: dict[str, Any], device: torch.device) -> "Method":
+        paper = PaperSettings(**{key: value for key, value in settings.items() if key in asdict(PaperSettings())})
+        return cls(settings["preset"], paper, settings["seed"], device)
+
     def to_json(self) -> dict[str, Any]:
         return {"preset": self.preset, "seed": self.seed} | (asdict(self.paper) if self.preset == "paper" else {})
 
@@ -50,6 +55,8 @@ class Fit:
     assessment: Assessment
     decisions: Decisions
     is_outlier: Tensor
+    closeness: Tensor
+    """By `typicality`."""
     typicality: Typicality
     sources: list[Source]
 
@@ -72,9 +79,9 @@ def fit(job: Job, method: Method, reporter: Reporter) -> Fit:
 
     inside = problem.trusted.rows != OUTSIDE
     known = problem.given.index_copy(0, problem.trusted.rows[inside], problem.trusted.labels[inside])
-    is_outlier, typicality = find_outliers(problem.features, known, decisions.label, posterior.neighbours)
+    is_outlier, closeness, typicality = find_outliers(problem.features, known, decisions.label, posterior.neighbours)
     sources += rate_annotators(job, decisions.label)
-    return Fit(posterior, assessment, decisions, is_outlier & problem.untrusted, typicality, sources)
+    return Fit(posterior, assessment, decisions, is_outlier & problem.untrusted, closeness, typicality, sources)
 
 
 def _purify(problem: Problem, method: Method, task: str, reporter: Reporter) -> tuple[Posterior, Assessment, Decisions]:

@@ -1,8 +1,10 @@
 """Read and check everything that a run of the purifier starts from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from dmlp_cli.data import splits
 from dmlp_cli.data.classes import same_class
@@ -18,6 +20,8 @@ from dmlp_cli.data.verdicts import Verdict, collect_verdicts, open_outside
 from dmlp_cli.errors import DmlpError, did_you_mean, some_of
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import TableOptions
+
+PATHS = ("features", "labels", "votes", "val_features", "images")
 
 
 @dataclass(frozen=True)
@@ -39,12 +43,37 @@ class Request:
     def files(self) -> list[Path | None]:
         return [self.features, self.labels, self.votes, self.val_features, *self.val]
 
+    def to_json(self, folder: Path) -> dict[str, Any]:
+        """Paths are relative to the purified folder, so that a project can move."""
+
+        def relative(path: Path | None) -> str | None:
+            return path and os.path.relpath(os.path.abspath(path), folder.resolve())  # type: ignore[return-value]
+
+        paths = {name: relative(getattr(self, name)) for name in PATHS} | {"val": list(map(relative, self.val))}
+        return asdict(self) | paths | {"unlabelled": list(self.unlabelled), "new_classes": list(self.new_classes)}
+
+    @classmethod
+    def stored_in(cls, folder: Path, summary: dict[str, Any]) -> "Request":
+        """The one that made this folder."""
+        if not (stored := summary["inputs"].get("request")):
+            raise DmlpError(f"{folder} does not record what it was made from. Run dmlp purify again first.")
+
+        def found(name: str | None) -> Path | None:
+            if name is None:
+                return None
+            if not (path := Path(os.path.relpath(os.path.normpath(folder.resolve() / name)))).exists():
+                raise DmlpError(f"{folder} was made with {path}, which is gone. Restore it, or run dmlp purify again.")
+            return path
+
+        paths: dict[str, Any] = {name: found(stored[name]) for name in PATHS} | {"val": list(map(found, stored["val"]))}
+        return cls(**stored | paths | {"tables": TableOptions(**stored["tables"])})
+
 
 @dataclass(frozen=True)
 class Inputs:
     data: FeatureSet
     verdicts: dict[int, Verdict]
-    confirmed: Sequence[str] = ()
+    confirmed: Collection[str] = ()
     """The new classes that the user vouches for."""
     outside: FeatureSet | None = None
     outside_verdicts: dict[int, Verdict] = field(default_factory=dict)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
+from torch.nn.functional import pad
 
 from dmlp_cli.cleaning.fitting import Fit, Method, fit
 from dmlp_cli.cleaning.job import Job
@@ -22,10 +24,18 @@ class Result:
     outcome: Outcome
     purified: Purified
 
+    @property
+    def soft_labels(self) -> dict[str, Tensor]:
+        typicality = pad(self.fit.closeness, (0, 1))[self.job.place].half()
+        return {
+            "classes": self.outcome.likeliest.int(),
+            "probabilities": self.outcome.probabilities,
+            "typicality": typicality,
+        }
+
     def writers(self) -> dict[str, Writer]:
-        soft_labels = {"classes": self.outcome.likeliest.int(), "probabilities": self.outcome.probabilities}
         classifier = {"weight": self.fit.posterior.weight, "bias": self.fit.posterior.bias}
-        return folder_format.writers(self.purified, soft_labels, classifier)
+        return folder_format.writers(self.purified, self.soft_labels, classifier)
 
 
 def solve(job: Job, method: Method, reporter: Reporter) -> Result:

@@ -11,11 +11,12 @@ from dmlp_cli.cleaning.memory import Memory
 from dmlp_cli.cleaning.result import Result
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.stored.purified import FILES, LABELS, REPORT
+from dmlp_cli.data.stored.verdict_file import digest_of_verdicts
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Reporter
 
 
-@dataclass(frozen=True)
+@dataclass
 class Workspace:
     folder: Path
     request: Request
@@ -53,5 +54,7 @@ class Workspace:
 
     def write(self, result: Result, report: writing.Writer) -> None:
         self.memory.save()
+        own = {"request": self.request.to_json(self.folder), "verdicts": digest_of_verdicts(self.folder)}
+        result.purified.summary["inputs"] |= own
         absorbed = [LABELS] if self.absorbed and self.absorbed == writing.digest(self.folder / LABELS) else []
         writing.write_files(self.folder, result.writers() | {REPORT: report}, self.overwrite, absorbed)

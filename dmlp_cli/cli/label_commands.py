@@ -97,12 +97,11 @@ def select(
 
     def describe() -> None:
         say(f"Chose {len(result.ids):,} rows, {result.sampled.count('random'):,} of them at random.", "bold")
-        say(f"Fill in the label column of {result.out}, or verify them in {result.page} and download the verdicts.")
-        inputs = [
-            *(["--labels", str(labels)] if labels else []),
-            *(word for path in [*(val or []), result.out] for word in ("--val", str(path))),
-        ]
-        say(f"Next: dmlp purify{flag('--features', features, 'feats.safetensors')} {shlex.join(inputs)}")
+        words = [*(["--labels", str(labels)] if labels else []), *(["--votes", str(votes)] if votes else [])]
+        words += [word for path in val or () for word in ("--val", str(path))]
+        command = f"dmlp purify{flag('--features', features, 'feats.safetensors')} {shlex.join([*words, '--val'])}"
+        say(f"Verify them in {result.page}, and download the verdicts. Then: {command} {shlex.quote(result.download)}")
+        say(f"Or fill in the label column of {result.out}, which is empty now, and pass that table in their place.")
 
     finish(result, json, describe)
 
@@ -151,6 +150,26 @@ def purify(
         reporter=TerminalReporter(),
     )
     finish(result.summary, json, lambda: describe_purified(result.summary, out))
+
+
+def review(
+    purified: flags.PurifiedFolder = Path("purified"),
+    port: Annotated[int, Option(min=0, max=65535, help="The port on 127.0.0.1. 0 takes a free one.")] = 0,
+    open_browser: Annotated[bool, Option("--open/--no-open", help="Open the page in your browser.")] = True,
+    images: flags.MovedImages = None,
+    device: flags.Device = None,
+) -> None:
+    """Judge the rows that matter most in your browser. Each verdict is saved at once, and the labels improve."""
+    result = api.review_labels(
+        purified,
+        port=port,
+        open_browser=open_browser,
+        images=images,
+        device=device,
+        on_ready=lambda address: print(address, flush=True),
+        reporter=TerminalReporter(),
+    )
+    describe_purified(result.summary, purified)
 
 
 def export(

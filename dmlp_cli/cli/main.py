@@ -24,6 +24,7 @@ for command in (
     label_commands.features,
     label_commands.select,
     label_commands.purify,
+    label_commands.review,
     model_commands.train,
     model_commands.evaluate,
     model_commands.predict,

@@ -66,8 +66,9 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
         )
     _describe_conflicts_and_sources(summary)
     method = "dividemix" if summary["inputs"]["encoder"] else "eac"
-    say(f"\nWrote {out / 'labels.csv'}. Open {out / 'report.html'} to see and check the changes.")
-    say(f"Next: dmlp train --method {method}{flag('--purified', out, 'purified')}")
+    folder = flag("--purified", out, "purified")
+    say(f"\n{out / 'labels.csv'} has the labels, and {out / 'report.html'} a page to share.")
+    say(f"Next: dmlp review{folder} to check the doubtful rows, or dmlp train --method {method}{folder}")
 
 
 def _describe_reasons(summary: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from dmlp_cli.data.images.sources import Images, Shards
 from dmlp_cli.data.stored.feature_file import FeatureSet, stored_contents
 from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.stored.purified import Purified
+from dmlp_cli.data.stored.verdict_file import VERDICTS, has_newer_verdicts
 from dmlp_cli.errors import DmlpError, some_of
 from dmlp_cli.progress import Reporter, Silent
 from dmlp_cli.settings import DEFAULT_ENCODER, TableOptions
@@ -67,7 +68,11 @@ def brought_up_to_date(data: FeatureSet, images: Images | None, has_labels: bool
     return replace(data, listing=listing, table=record)
 
 
-def warn_if_table_changed(purified: Purified, reporter: Reporter) -> None:
+def warn_if_stale(purified: Purified, folder: Path, reporter: Reporter) -> None:
+    if purified.summary["format_version"] > 1 and has_newer_verdicts(folder, purified.summary):
+        reporter.warn(
+            f"{folder / VERDICTS} has changed since the last purify. Stop dmlp review, or run dmlp purify again."
+        )
     if (table := purified.table) and table.has_changed():
         reporter.warn(f"{table.path} has changed since it was purified. To use the changes, run dmlp purify again.")
 

@@ -1,6 +1,6 @@
 """Match another table's labels to a data set's or a model's classes, and tell the user what was assumed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from torch import Tensor
@@ -35,7 +35,7 @@ def codes_among(known: list[str], labels: Sequence[str], subject: str, reporter:
 
 
 def edited_classes(
-    purified: Purified, folder: Path, given_labels: bool, confirmed: Sequence[str], reporter: Reporter
+    purified: Purified, folder: Path, given_labels: bool, confirmed: Collection[str], reporter: Reporter
 ) -> Classes:
     """The classes in labels.csv as it is now. Someone editing it may have typed Cat for cat, or a new name."""
     labels = purified.given_labels if given_labels else purified.labels

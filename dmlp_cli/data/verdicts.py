@@ -23,6 +23,12 @@ class Verdict:
     """Whether the row is part of a random sample."""
     action: str = "trusted"
     """Or `drop`, which rejects the row, or `keep`, which keeps it though it is a leak."""
+    is_passed: bool = False
+    """Whether it was drawn at random, and then judged only in bulk."""
+
+    @property
+    def sampled(self) -> str:
+        return "random" if self.fair else "passed" if self.is_passed else "targeted"
 
     @property
     def is_rejection(self) -> bool:
@@ -63,11 +69,12 @@ def verdicts_in(table: Table, reporter: Reporter) -> list[Verdict]:
     verdicts = []
     for index, (label, how, action) in enumerate(zip(table.labels, sampled, actions, strict=True)):
         if action in REJECTIONS:
-            verdicts.append(Verdict("", how == "random", "drop"))
+            verdicts.append(Verdict("", how == "random", "drop", how == "passed"))
         elif not label:
             verdicts.append(Verdict("", how == "random"))
-        elif how in ("", "random", "targeted"):
-            verdicts.append(Verdict(label, how != "targeted", "keep" if action == "keep" else "trusted"))
+        elif how in ("", "random", "targeted", "passed"):
+            kept = "keep" if action == "keep" else "trusted"
+            verdicts.append(Verdict(label, how in ("", "random"), kept, how == "passed"))
         else:
             raise DmlpError(f"{table.where(index)}: sampled must be random or targeted, not {how!r}.")
     return verdicts
@@ -105,7 +112,7 @@ def without_bias(offered: Sequence[tuple[int, Verdict]], data: FeatureSet) -> di
     """
     tally, passed_over, fair_up_to, fair_rows = [0, 0], 0, 0, 0
     for at, (row, verdict) in enumerate(offered):
-        if verdict.fair and verdict.is_blank:
+        if verdict.is_passed or (verdict.fair and verdict.is_blank):
             passed_over += 1
         elif verdict.fair and not verdict.is_rejection:
             tally[same_class(verdict.label, data.listing.labels[row])] += 1

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from dmlp_cli.data import splits
 from dmlp_cli.data.classes import Classes
-from dmlp_cli.data.freshness import warn_if_table_changed
+from dmlp_cli.data.freshness import warn_if_stale
 from dmlp_cli.data.images.listing import Listing
 from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.images.sources import Images
@@ -96,7 +96,7 @@ def _score_own_split(
     folder = purified_folder(model_folder, model.training)
     purified = read_purified(folder, tables.encoding)
     warn_if_older(model_folder, model.training, reporter)
-    warn_if_table_changed(purified, reporter)
+    warn_if_stale(purified, folder, reporter)
     labels = [
         "" if action in LEFT_OUT else label for label, action in zip(purified.labels, purified.actions, strict=True)
     ]

@@ -10,7 +10,7 @@ from dmlp_cli import registry
 from dmlp_cli.data import splits
 from dmlp_cli.data.classes import Classes
 from dmlp_cli.data.exporting import ExportRow, ExportTask
-from dmlp_cli.data.freshness import warn_if_table_changed
+from dmlp_cli.data.freshness import warn_if_stale
 from dmlp_cli.data.images.listing import Listing, warn_of_problems
 from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.images.sources import Images, Shards, open_images
@@ -51,7 +51,7 @@ def export(
     result, out = read_purified(Path(purified), encoding), Path(out or offer.spec.default_out or format)
     classes = edited_classes(result, Path(purified), False, new_classes, reporter)
     kept = [row for row, action in enumerate(result.actions) if action not in LEFT_OUT and result.labels[row]]
-    warn_if_table_changed(result, reporter)
+    warn_if_stale(result, Path(purified), reporter)
     folder, files, originals = result.images, result.files or result.ids, {}
     source: Images | None = None
     if images or offer.spec.needs_images:

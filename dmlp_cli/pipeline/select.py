@@ -5,21 +5,24 @@ from dataclasses import dataclass
 from itertools import count as counting
 from pathlib import Path
 
-import torch
+import numpy as np
 
 from dmlp_cli.cleaning.findings import Findings
+from dmlp_cli.cleaning.fitting import Method
 from dmlp_cli.cleaning.inputs import Request, load_inputs
 from dmlp_cli.cleaning.job import build_job
 from dmlp_cli.cleaning.job import check_order as check_job_order
 from dmlp_cli.cleaning.memory import Memory
+from dmlp_cli.cleaning.result import solve
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
 from dmlp_cli.paths import PathLike, optional_path, path_list
 from dmlp_cli.progress import Reporter
-from dmlp_cli.purifier.selection import choose_rows
-from dmlp_cli.review.pages import write_selection
+from dmlp_cli.review.board import Board
+from dmlp_cli.review.pages import download_name, write_selection
+from dmlp_cli.review.queue import Queue, Turns
 from dmlp_cli.settings import TableOptions
 
 DEFAULT_NAME = "to_verify"
@@ -31,6 +34,8 @@ MOST_ROWS = 20_000
 class Selection:
     out: Path
     page: Path
+    download: str
+    """The name of the table that the page gives."""
     ids: list[str]
     sampled: list[str]
     """For each id, `random` or `targeted`."""
@@ -83,28 +88,31 @@ def select(
             inputs = memory.added_to(inputs, reporter)
         job = build_job(inputs, Findings.of(inputs.data), reporter)
         check_job_order(job, request)
-        pictures, listing = inputs.pictures, inputs.data.listing
         if not job.problem.untrusted.any():
             raise DmlpError("Every row is already verified.")
 
         count = count or min(MOST_BY_DEFAULT, max(FEWEST_BY_DEFAULT, DEFAULT_PER_CLASS * len(job.classes)))
-        with reporter.task("Choosing", 1) as advance, torch.inference_mode():
-            random, targeted = choose_rows(job.problem, count, choose_device(device), seed, advance)
-        # Mixed together, so that someone who stops halfway still has some of each.
-        order = torch.randperm(len(random) + len(targeted), generator=torch.Generator().manual_seed(seed))
-        rows = job.fitted[torch.cat([random, targeted])[order]].tolist()
-        sampled = ["random" if place < len(random) else "targeted" for place in order.tolist()]
+        result = solve(job, Method(seed=seed, device=choose_device(device)), reporter)
+        queue = Queue(Board.of(result.purified, result.soft_labels), seed)
+        turns = queue.turns(queue.is_training, count)
+        if len(turns.rows) == queue.is_training.sum():  # all the rows, in random order, are a fair sample
+            turns = Turns(np.random.default_rng(seed).permutation(turns.rows), np.ones_like(turns.is_random))
+        listing, rows = inputs.data.listing, turns.rows.tolist()
         ids, given = [listing.ids[row] for row in rows], [listing.labels[row] for row in rows]
+        sampled = ["random" if is_random else "targeted" for is_random in turns.is_random]
+        columns = {
+            "id": ids,
+            "label": [""] * len(ids),
+            "given_label": given,
+            "sampled": sampled,
+            "action": [""] * len(ids),
+        }
         writers: dict[str, writing.Writer] = {
-            table.name: lambda path: write_csv(
-                path, {"id": ids, "label": [""] * len(ids), "given_label": given, "sampled": sampled}
-            ),
-            page.name: lambda path: write_selection(
-                path, listing, rows, sampled, job.classes.names, pictures, inputs.data.fingerprint
-            ),
+            table.name: lambda path: write_csv(path, columns),
+            page.name: lambda path: write_selection(path, result, queue, turns),
         }
         writing.write_files(table.parent, writers, overwrite)
-    return Selection(table, page, ids, sampled)
+    return Selection(table, page, download_name(page), ids, sampled)
 
 
 def _unused_name() -> Path:

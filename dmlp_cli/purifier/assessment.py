@@ -57,7 +57,7 @@ def assess(problem: Problem, held_out: Tensor | None, bias: Bias | None = None) 
     if not len(trusted):
         return _unverified(
             "there are no trusted labels, so dmlp assumed that most of each class is right. A few dozen "
-            "trusted labels (see dmlp select) would pin down the noise rate, and measure the gain"
+            "trusted labels (see dmlp review) would pin down the noise rate, and measure the gain"
         )
     if bias:
         return _unverified(

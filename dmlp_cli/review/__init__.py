@@ -1,1 +1,1 @@
-"""The self-contained pages in which a person reviews labels."""
+"""The page in which a person reviews labels: served, or as one file. `web/` is its front end."""

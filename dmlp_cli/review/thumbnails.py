@@ -1,4 +1,4 @@
-"""Small JPEGs to embed in a page."""
+"""Images as JPEGs for the page."""
 
 import base64
 import io
@@ -12,11 +12,13 @@ from dmlp_cli.data.images.survey import value_range
 from dmlp_cli.limits import cores
 from dmlp_cli.specs import ValueRange
 
-LARGEST_SIDE, SMALLEST_SIDE = 160, 32
+LARGEST_SIDE, SMALLEST_SIDE = 320, 32
 MOST_BYTES = 14_000_000
 # What a pixel of a busy photo takes at this quality, once it is text.
-QUALITY, BYTES_PER_PIXEL = 70, 0.4
-QUALITY_OF_SMALL = 92
+QUALITY_IN_A_FILE, BYTES_PER_PIXEL = 70, 0.3
+QUALITY, QUALITY_OF_SMALL = 88, 92
+# A photo's, as a share of its longer one.
+SHORTER_SIDE = 0.75
 
 
 def thumbnails(folder: Images, files: Sequence[str]) -> list[str]:
@@ -32,14 +34,20 @@ def thumbnails(folder: Images, files: Sequence[str]) -> list[str]:
 
 
 def _thumbnail(path: str | bytes, side: int, levels: ValueRange) -> str:
+    content = as_jpeg(path, side, levels, QUALITY_IN_A_FILE)
+    return f"data:image/jpeg;base64,{base64.b64encode(content).decode()}" if content else ""
+
+
+def as_jpeg(path: str | bytes, side: int, levels: ValueRange, quality: int = QUALITY) -> bytes:
+    """At most `side` pixels on its longer side. Empty if it is unreadable."""
     try:
-        image = decode(path, side, levels)
+        image = decode(path, SHORTER_SIDE * side, levels)
     except UnreadableImage:
-        return ""
+        return b""
     image.thumbnail((side, side))
     image.info.clear()  # comments in the original must not travel with the page
     encoded = io.BytesIO()
     # The page enlarges a small image, and its artefacts with it.
-    quality = QUALITY_OF_SMALL if 2 * max(image.size) <= side else QUALITY
-    image.save(encoded, "JPEG", quality=quality, optimize=True)
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+    quality = QUALITY_OF_SMALL if 2 * max(image.size) <= side else quality
+    image.save(encoded, "JPEG", quality=quality)
+    return encoded.getvalue()

@@ -90,6 +90,11 @@ def features_header(path: Path) -> formats.Header | None:
     return header and formats.check_stamp(header, "features", path)
 
 
+def fingerprint_of(path: Path) -> str:
+    header = features_header(path)
+    return header["fingerprint"] if header else open_matrix(path).fingerprint()
+
+
 def open_features(
     path: Path, table: Table | None, reporter: Reporter, labels_flag: str | None = "--labels"
 ) -> FeatureSet:

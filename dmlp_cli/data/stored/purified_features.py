@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from dmlp_cli.data.stored.feature_file import features_header
+from dmlp_cli.data.stored.feature_file import fingerprint_of
 from dmlp_cli.data.stored.matrix import Matrix, open_matrix
 from dmlp_cli.data.stored.purified import LABELS, Purified
 from dmlp_cli.errors import DmlpError
@@ -18,16 +18,11 @@ def features_file(source: Purified, folder: Path) -> Path:
 def purified_features(source: Purified, folder: Path, moved_to: Path | None = None) -> Matrix:
     """With a row for each one of labels.csv."""
     path = moved_to or features_file(source, folder)
-    found = open_matrix(path) if path.is_file() else None
-    if (
-        not found
-        or (features_header(path) or {"fingerprint": found.fingerprint()})["fingerprint"]
-        != source.summary["inputs"]["features"]
-    ):
+    if not path.is_file() or fingerprint_of(path) != source.summary["inputs"]["features"]:
         raise DmlpError(
             f"The features that were purified are no longer in {path}. Pass their file with --features, "
             "or run dmlp purify again."
         )
     if source.stored_rows is not None and (source.stored_rows < 0).any():
         raise DmlpError(f"The rows of {folder / LABELS} no longer follow the features. Restore their ids and order.")
-    return replace(found, kept=source.stored_rows)
+    return replace(open_matrix(path), kept=source.stored_rows)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.tables.delimited import csv_text
@@ -14,6 +14,7 @@ from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import TableOptions
 
 VERDICTS = "verdicts.csv"
+MOST_APPENDED = 8
 COLUMNS = ("id", "label", "action", "sampled", "given_label")
 
 
@@ -23,6 +24,15 @@ class Entry(NamedTuple):
     given_label: str
     others: Mapping[str, str] = {}
     """Cells of columns that someone has added."""
+
+
+def digest_of_verdicts(folder: Path) -> str | None:
+    return writing.digest(folder / VERDICTS) if (folder / VERDICTS).is_file() else None
+
+
+def has_newer_verdicts(folder: Path, summary: Mapping[str, Any]) -> bool:
+    """Whether it has changed since the labels were purified."""
+    return digest_of_verdicts(folder) != summary["inputs"].get("verdicts")
 
 
 class VerdictFile:
@@ -65,7 +75,7 @@ class VerdictFile:
                 del entries[name]
             else:
                 entries[name] = entry._replace(others=entries[name].others) if name in entries else entry
-        if self._is_ours and len(changes) == 1 and changes.keys().isdisjoint(self.entries):
+        if self._is_ours and len(changes) <= MOST_APPENDED and changes.keys().isdisjoint(self.entries):
             self._append(self._text({name: entries[name] for name in changes}).partition("\r\n")[2])
         else:
             content = self._text(entries).encode("utf-8-sig", errors="backslashreplace")
@@ -88,7 +98,7 @@ class VerdictFile:
             list(entries),
             [verdict.label for verdict in verdicts],
             ["" if verdict.is_blank else verdict.action for verdict in verdicts],
-            ["random" if verdict.fair else "targeted" for verdict in verdicts],
+            [verdict.sampled for verdict in verdicts],
             [entry.given_label for entry in entries.values()],
         )
         others = {name: [entry.others.get(name, "") for entry in entries.values()] for name in self._others}

@@ -57,7 +57,7 @@ class Tuning:
     """The first IPC step may have whole classes to put right. Later large ones only memorise the trusted rows."""
     unverified_worth: float = 300.0
     """All the unverified rows together count as this many rows, since the noise model is never quite right."""
-    targeted_worth: float = 0.3
+    targeted_worth: float = 0.15
     """Targeted rows are the hard ones. At full weight they would make every row look doubtful."""
     tempering_precision: float = 30.0
     """Of the prior that the features and the given label each count once, as independent evidence would."""

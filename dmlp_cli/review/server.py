@@ -1,0 +1,126 @@
+"""The review page's server. It listens on loopback only, and answers only with its token."""
+
+import asyncio
+import json
+import secrets
+import signal
+import socket
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from dmlp_cli.data.images.sources import Images
+from dmlp_cli.data.images.survey import value_range
+from dmlp_cli.errors import DmlpError
+from dmlp_cli.limits import cores
+from dmlp_cli.review.filters import Filters
+from dmlp_cli.review.session import Change, Session
+from dmlp_cli.review.thumbnails import as_jpeg
+from dmlp_cli.specs import ValueRange
+
+LOOPBACK = "127.0.0.1"
+SIDES = {"card": 480, "full": 4096}
+HEADERS = {"Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+
+def listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        raise DmlpError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
+
+
+def make_app(
+    session: Session, page: bytes, pictures: tuple[Images, list[str]] | None, levels: ValueRange | None, token: str
+) -> Starlette:
+    decoders = ThreadPoolExecutor(cores())
+
+    @cache
+    def range_of_values() -> ValueRange:
+        return levels or (value_range(*pictures) if pictures else "own")
+
+    async def index(request: Request) -> Response:
+        return Response(page, media_type="text/html", headers={"Cache-Control": "no-store"})
+
+    async def picture(request: Request) -> Response:
+        """Only a row's own image, and only as decoded pixels."""
+        row, side = request.path_params["row"], SIDES.get(request.path_params["size"])
+        if pictures and side and row < len(pictures[1]) and (file := pictures[1][row]):
+            work = decoders.submit(lambda: as_jpeg(pictures[0][file], side, range_of_values()))
+            if content := await asyncio.wrap_future(work):
+                return Response(content, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})
+        return PlainTextResponse("There is no such image.", 404)
+
+    def verdicts(changes: list[dict[str, Any]], **seen: int) -> dict[str, Any]:
+        session.record([Change(**change) for change in changes])
+        return session.news(**seen)
+
+    calls: dict[str, Callable[..., object]] = {
+        "cards": lambda filters, **others: session.cards(Filters(**filters), **others),
+        "everything": lambda filters: session.everything(Filters(**filters)),
+        "verdicts": verdicts,
+        "news": session.news,
+    }
+    routes = [Route("/", _guarded(index, token)), Route("/pictures/{size}/{row:int}", _guarded(picture, token))]
+    routes += [
+        Route(f"/api/{name}", _guarded(_as_endpoint(call), token), methods=["POST"]) for name, call in calls.items()
+    ]
+    # Any port will do, since an SSH tunnel may end on another.
+    return Starlette(
+        routes=routes, middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"])]
+    )
+
+
+def serve(app: Starlette, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """Until Ctrl+C, a request to terminate, or the terminal's closing."""
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=5
+    )
+    server, earlier = uvicorn.Server(config), {}
+    with suppress(ValueError):  # only the main thread has signals
+        for number in filter(None, (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))):
+            earlier[number] = signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+    try:
+        on_ready()
+        server.run([listener])
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _guarded(endpoint: Endpoint, token: str) -> Endpoint:
+    async def guard(request: Request) -> Response:
+        if secrets.compare_digest(request.query_params.get("token", "").encode(errors="replace"), token.encode()):
+            response = await endpoint(request)
+        else:
+            response = PlainTextResponse("Open the address that dmlp review printed, with its token.", 403)
+        response.headers.update(HEADERS)
+        return response
+
+    return guard
+
+
+def _as_endpoint(call: Callable[..., object]) -> Endpoint:
+    async def endpoint(request: Request) -> Response:
+        body = await request.body()
+        try:
+            answer = await run_in_threadpool(lambda: json.dumps(call(**json.loads(body))))
+        except DmlpError as error:
+            return PlainTextResponse(str(error).encode(errors="replace"), 409)
+        except (ValueError, TypeError, LookupError):
+            return PlainTextResponse("The request is malformed.", 400)
+        return Response(answer, media_type="application/json")
+
+    return endpoint

@@ -13,9 +13,13 @@ def choose_device(name: str | None = None) -> torch.device:
     name = name or ("cuda" if torch.cuda.is_available() else "cpu")
     if name == "cpu":
         return torch.device("cpu")
+    if name == "mps":
+        if not torch.backends.mps.is_available():
+            raise DmlpError("MPS was asked for, but PyTorch sees no Apple GPU here. Use --device cpu.")
+        return torch.device("mps")
     kind, _, number = name.partition(":")
     if kind != "cuda" or not (number or "0").isdigit():
-        raise DmlpError(f"Unknown device {name!r}. Use --device cpu, cuda or cuda:N.")
+        raise DmlpError(f"Unknown device {name!r}. Use --device cpu, cuda, cuda:N or mps.")
     if not torch.cuda.is_available():
         raise DmlpError("CUDA was asked for, but PyTorch sees no GPU here. Use --device cpu.")
     index = int(number or os.environ.get("LOCAL_RANK", "0"))
@@ -27,12 +31,18 @@ def choose_device(name: str | None = None) -> torch.device:
     return torch.device("cuda", index)
 
 
+def for_purifier(device: torch.device) -> torch.device:
+    """It solves in float64, which Apple GPUs lack."""
+    return torch.device("cpu") if device.type == "mps" else device
+
+
 def fast_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware multiplies it natively; emulated, it is slower than float32."""
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        native = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
+        has_avx512 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        native = has_avx512 and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
 
 

@@ -17,11 +17,13 @@ from dmlp_cli.specs import (
     Preprocessing,
     ReaderSpec,
     Shard,
+    Shortcuts,
     option,
 )
 
 if TYPE_CHECKING:
     from dmlp_cli.data.exporting import ExportRow, ExportTask
+    from dmlp_cli.networks.frozen import frozen_linear
     from dmlp_cli.tensors import linear_layer, rank_within_class
     from dmlp_cli.training.augmentation import Augmentation, mix_up
     from dmlp_cli.training.learner import Follower, Learner
@@ -29,13 +31,20 @@ if TYPE_CHECKING:
     from dmlp_cli.training.supervision import FeatureTask, Supervision
 
 hookimpl = pluggy.HookimplMarker("dmlp")
-_HOMES = ("data.exporting", "tensors", "training.supervision", "training.augmentation", "training.run")
+_HOMES = (
+    "data.exporting",
+    "tensors",
+    "networks.frozen",
+    "training.supervision",
+    "training.augmentation",
+    "training.run",
+)
 
 __all__ = [
     "API_VERSION", "Augmentation", "DmlpError", "Encoder", "EncoderRequest", "EncoderSpec", "ExportRow", "ExportTask",
     "ExporterSpec", "FeatureTask", "Follower", "Learner", "Method", "MethodSpec", "Preprocessing", "ReaderSpec", "Run",
-    "Shard", "Supervision", "check_range", "did_you_mean", "hookimpl", "linear_layer", "mix_up", "option",
-    "rank_within_class",
+    "Shard", "Shortcuts", "Supervision", "check_range", "did_you_mean", "frozen_linear", "hookimpl", "linear_layer",
+    "mix_up", "option", "rank_within_class",
 ]  # fmt: skip
 
 

@@ -7,6 +7,7 @@ from dmlp_cli.errors import DmlpError
 from dmlp_cli.specs import option
 
 DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
+DEFAULT_METHOD = "refine"
 DEFAULT_PRETRAIN_ENCODER = "resnet18"
 ENCODING_HELP = "The encoding of tables that are not UTF-8 or UTF-16, such as cp1252."
 
@@ -71,6 +72,9 @@ class Optimisation:
     learning_rate: float | None = option(None, "The peak rate. The default suits the encoder and the optimizer.")
     weight_decay: float | None = option(None, "The default is 0.05 for AdamW and 0.0005 for SGD.")
     schedule: Literal["cosine", "step"] = option("cosine", "Warm up and decay, or divide the rate by 10 halfway.")
+    tune: Literal["top", "all"] | None = option(
+        None, "What learns. On a CPU, train's default is the top of the features' encoder."
+    )
 
     def __post_init__(self) -> None:
         check_range(self, "epochs", "weight_decay", low=0)

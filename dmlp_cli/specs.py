@@ -1,12 +1,12 @@
 """The small descriptions that plugins and the host exchange. Importing this does not import torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, device, nn
 
 API_VERSION = 2
 T = TypeVar("T")
@@ -99,6 +99,8 @@ class Preprocessing:
     interpolation: str = "bicubic"
     value_range: ValueRange = "own"
     """The host sets this from the data set."""
+    crop_mode: Literal["center", "squash"] = "center"
+    """`squash` keeps the whole picture, and stretches it to a square."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,23 @@ class EncoderRequest:
     pretrained: bool = True
     small_stem: bool = False
     """Whether to downsample less at the start, as suits training from scratch on tiny images."""
+    whole_picture: bool = False
+    """Whether to keep all of each image in view. It is off for what version 0.1.0 stored, which must stay as it was."""
+
+
+@dataclass(frozen=True)
+class Shortcuts:
+    """Quicker ways to run a module than its own forward pass. Each takes the module, or a copy, first."""
+
+    frozen: Callable[["nn.Module", "device"], "nn.Module"]
+    """A copy for inference. After the module's outputs come `extra_width` more, which only the purifier uses."""
+    extra_width: int
+    trunk: Callable[["nn.Module", "device"], "nn.Module"]
+    """A copy for inference of all but the top. Its outputs must not have four dimensions."""
+    top: Callable[["nn.Module", "Tensor"], "Tensor"]
+    """From the trunk's outputs to the module's."""
+    tuned: Callable[["nn.Module"], Iterable["nn.Parameter"]]
+    """The top's parameters."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +142,11 @@ class Encoder:
     """For an unchanged timm backbone, what timm's config.json says of it."""
     static: bool = False
     """Whether its forward pass is a fixed sequence of GPU kernels, which a CUDA graph can replay."""
+    shortcuts: Shortcuts | None = None
+
+    @property
+    def features_width(self) -> int:
+        return self.width + (self.shortcuts.extra_width if self.shortcuts else 0)
 
     def reading(self, value_range: ValueRange) -> "Encoder":
         return replace(self, preprocessing=replace(self.preprocessing, value_range=value_range))
@@ -136,6 +160,8 @@ class EncoderRecord:
     preprocessing: Preprocessing
     fingerprint: str
     """Of its weights and preprocessing, apart from the value range."""
+    width: int | None = None
+    """How many of the features are the network's own outputs. None means all."""
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "EncoderRecord":
@@ -143,7 +169,7 @@ class EncoderRecord:
             key: tuple(value) if isinstance(value, list) else value for key, value in record["preprocessing"].items()
         }
         settings["value_range"] = stored_range(settings)
-        return cls(record["name"], Preprocessing(**settings), record["fingerprint"])
+        return cls(record["name"], Preprocessing(**settings), record["fingerprint"], record.get("width"))
 
 
 def stored_range(header: dict[str, Any]) -> ValueRange:

@@ -27,7 +27,8 @@ def group_copies(features: Rows | None, sketches: Rows | None) -> Tensor:
 
 def _keys(rows: Rows) -> Tensor:
     """A hash of each row's bytes."""
-    width = rows[:1].view(torch.int16).shape[1]
+    words = torch.int32 if rows[:1].nbytes % 4 == 0 else torch.int16
+    width = rows[:1].contiguous().view(words).shape[1]
     factors = torch.randint(-(2**62), 2**62, (width,), generator=torch.Generator().manual_seed(0))
     parts = chunks(rows.shape[0], 4 * width, torch.device("cpu"))
-    return torch.cat([(rows[part].contiguous().view(torch.int16) * factors).sum(1) for part in parts])
+    return torch.cat([rows[part].contiguous().view(words).long().mul_(factors).sum(1) for part in parts])

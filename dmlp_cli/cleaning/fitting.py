@@ -12,6 +12,7 @@ from dmlp_cli.cleaning.opinions import with_sources
 from dmlp_cli.cleaning.sources import Source, rate_annotators, source_numbers, unreliable_values
 from dmlp_cli.data.new_classes import check_moves
 from dmlp_cli.errors import DmlpError
+from dmlp_cli.hardware import for_purifier
 from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.assessment import Assessment, assess
 from dmlp_cli.purifier.auto.loop import fit_classifier, purify_auto
@@ -74,12 +75,16 @@ def fit(job: Job, method: Method, reporter: Reporter) -> Fit:
     _warn_of_placeholders(job, posterior.placeholders, reporter)
     posterior = posterior.agreeing_with(decisions.label, decisions.confidence, assessment.keeps_given)
     if assessment.keeps_given:
-        weight, bias = fit_classifier(problem.features, decisions.label, problem.classes, method.device, method.seed)
+        weight, bias = fit_classifier(
+            problem.features, decisions.label, problem.classes, for_purifier(method.device), method.seed
+        )
         posterior = replace(posterior, weight=weight, bias=bias)
 
     inside = problem.trusted.rows != OUTSIDE
     known = problem.given.index_copy(0, problem.trusted.rows[inside], problem.trusted.labels[inside])
-    is_outlier, closeness, typicality = find_outliers(problem.features, known, decisions.label, posterior.neighbours)
+    is_outlier, closeness, typicality = find_outliers(
+        job.inputs.data.embeddings.keeping(job.fitted), known, decisions.label, posterior.neighbours
+    )
     sources += rate_annotators(job, decisions.label)
     return Fit(posterior, assessment, decisions, is_outlier & problem.untrusted, closeness, typicality, sources)
 
@@ -87,9 +92,9 @@ def fit(job: Job, method: Method, reporter: Reporter) -> Fit:
 def _purify(problem: Problem, method: Method, task: str, reporter: Reporter) -> tuple[Posterior, Assessment, Decisions]:
     with reporter.task(task, 1) as advance:
         if method.preset == "auto":
-            posterior = purify_auto(problem, method.device, method.seed, on_progress=advance)
+            posterior = purify_auto(problem, for_purifier(method.device), method.seed, on_progress=advance)
         else:
-            posterior = purify_paper(problem, method.paper, method.device, method.seed, advance)
+            posterior = purify_paper(problem, method.paper, for_purifier(method.device), method.seed, advance)
     assessment = assess(problem, posterior.held_out, posterior.trusted_bias)
     return posterior, assessment, decide(problem, posterior, assessment)
 

@@ -52,7 +52,7 @@ def conclude(job: Job, fit: Fit, seed: int) -> Outcome:
 
     outcome, is_outlier = _of_training_rows(job, fit, classes, given)
     if len(others):
-        is_outlier[others] = fit.typicality.is_outlier(job.inputs.data.matrix.keeping(others))
+        is_outlier[others] = fit.typicality.is_outlier(job.inputs.data.embeddings.keeping(others))
         _fill_in_others(outcome, job, fit, others, truth[others], seed)
     is_verified = truth != UNLABELLED
     is_outlier &= ~is_verified & ~roles.dropped

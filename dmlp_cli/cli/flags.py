@@ -14,7 +14,7 @@ from typer.core import TyperCommand
 from dmlp_cli.errors import DmlpError
 
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result on one machine.")]
-Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. The default is the best one present.")]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. The default is CUDA, if it is present.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that were edited or made otherwise.")]
 MovedImages = Annotated[Path | None, Option(help="Where the images are now, if they have moved.")]

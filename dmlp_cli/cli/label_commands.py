@@ -23,6 +23,7 @@ def features(
     labels: Annotated[Path | None, Option(help="A table of ids (paths inside IMAGES) and given labels.")] = None,
     encoder: Annotated[str, Option(help="A timm name, a pretrain folder or a plugin's encoder.")] = DEFAULT_ENCODER,
     image_size: flags.ImageSize = None,
+    crop: Annotated[bool, Option("--crop", help="Keep only the central square of each image, as 0.1.0 did.")] = False,
     value_range: Annotated[
         tuple[float, float] | None,
         Option(metavar="LOW HIGH", help="The values of black and white in deep images. The default suits the data."),
@@ -39,6 +40,7 @@ def features(
         labels=labels,
         encoder=encoder,
         image_size=image_size,
+        crop=crop,
         value_range=value_range,
         out=out,
         device=device,

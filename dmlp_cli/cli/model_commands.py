@@ -12,7 +12,7 @@ from dmlp_cli.cli.plugin_flags import plugin_options
 from dmlp_cli.cli.summaries import describe_label_scores, describe_model_scores, flag
 from dmlp_cli.cli.terminal import TerminalReporter, finish, percent, say
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.settings import DEFAULT_PRETRAIN_ENCODER, Optimisation, TableOptions
+from dmlp_cli.settings import DEFAULT_METHOD, DEFAULT_PRETRAIN_ENCODER, Optimisation, TableOptions
 
 Flip = Annotated[bool, Option(help="Mirror images at random. Turn it off for text, digits and the like.")]
 Method = Annotated[str, Option(help="One from dmlp plugins. With --help, its own flags are shown.")]
@@ -22,7 +22,7 @@ TestFeatures = Annotated[Path | None, Option(help="Features in place of images, 
 
 def train(
     context: Context,
-    method: Method = "dividemix",
+    method: Method = DEFAULT_METHOD,
     purified: flags.PurifiedFolder = Path("purified"),
     encoder: Annotated[str | None, Option(help="The network to start from. The default made the features.")] = None,
     image_size: flags.ImageSize = None,
@@ -121,6 +121,7 @@ def predict(
     labels: Annotated[
         Path | None, Option(help="A table of the rows to label, which gives embeddings their ids.")
     ] = None,
+    top: Annotated[int, Option(help="How many of the likeliest classes to give.")] = 1,
     out: Annotated[Path, Option(help="The table to write.")] = Path("predictions.csv"),
     device: flags.Device = None,
     overwrite: flags.Overwrite = False,
@@ -133,18 +134,23 @@ def predict(
         model=model,
         features=features,
         labels=labels,
+        top=top,
         out=out,
         device=device,
         overwrite=overwrite,
         tables=tables,
         reporter=TerminalReporter(),
     )
+    outliers = 0 if found.is_outlier is None else int(found.is_outlier.sum())
     skipped = {found.listing.ids[row]: reason for row, reason in found.listing.problems.items()}
     rows = len(found.listing)
     finish(
-        {"out": out, "rows": rows, "skipped": skipped},
+        {"out": out, "rows": rows, "skipped": skipped, "outliers": outliers},
         json,
-        lambda: say(f"Wrote {rows - len(skipped):,} labels to {out}."),
+        lambda: say(
+            f"Wrote {rows - len(skipped):,} labels to {out}."
+            + f" {outliers:,} images are like no class." * bool(outliers)
+        ),
     )
 
 

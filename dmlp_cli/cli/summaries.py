@@ -65,10 +65,9 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
             ("given", "purified", "rows"), ((row["given"], row["label"], f"{row['rows']:,}") for row in confusions)
         )
     _describe_conflicts_and_sources(summary)
-    method = "dividemix" if summary["inputs"]["encoder"] else "eac"
     folder = flag("--purified", out, "purified")
     say(f"\n{out / 'labels.csv'} has the labels, and {out / 'report.html'} a page to share.")
-    say(f"Next: dmlp review{folder} to check the doubtful rows, or dmlp train --method {method}{folder}")
+    say(f"Next: dmlp review{folder} to check the doubtful rows, or dmlp train{folder}")
 
 
 def _describe_reasons(summary: dict[str, Any]) -> None:

@@ -35,12 +35,30 @@ def rebuild_encoder(request: EncoderRequest, source: object) -> tuple[Encoder, E
         raise DmlpError(f"{source} needs the encoder {request.name}, which cannot be loaded. {cause}") from error
 
 
+def load_unchanged(record: EncoderRecord, user: str) -> tuple[Encoder, EncoderRequest]:
+    """The encoder that made some features, as it was then."""
+    is_whole = record.preprocessing.crop_mode == "squash"
+    encoder, architecture = rebuild_encoder(
+        EncoderRequest(record.name, record.preprocessing.size, whole_picture=is_whole), user
+    )
+    if record_of(encoder, record.name).fingerprint != record.fingerprint:
+        raise DmlpError(
+            f"The weights of {record.name} have changed since the features were made. Run dmlp features again."
+        )
+    return encoder.reading(record.preprocessing.value_range), architecture
+
+
 def record_of(encoder: Encoder, name: str) -> EncoderRecord:
     weights = encoder.module.state_dict().values()
-    preprocessing = {key: value for key, value in asdict(encoder.preprocessing).items() if key != "value_range"}
+    # A central crop goes unsaid, as it did in version 1 of the formats.
+    settings = asdict(encoder.preprocessing).items()
+    preprocessing = {key: value for key, value in settings if key != "value_range" and value != "center"}
     fingerprint = formats.fingerprint(type(encoder.module).__name__, preprocessing, *weights)
     return EncoderRecord(
-        str(Path(name).resolve()) if (Path(name) / CONFIG).is_file() else name, encoder.preprocessing, fingerprint
+        str(Path(name).resolve()) if (Path(name) / CONFIG).is_file() else name,
+        encoder.preprocessing,
+        fingerprint,
+        encoder.width,
     )
 
 

@@ -11,8 +11,8 @@ from dmlp_cli import processes
 from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.stored import formats, writing
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.networks.inference import decoded_images
-from dmlp_cli.networks.network import Network
+from dmlp_cli.networks.inference import run_on_images
+from dmlp_cli.networks.network import frozen_network
 from dmlp_cli.progress import Reporter
 from dmlp_cli.specs import Encoder
 
@@ -35,16 +35,15 @@ def encode(
     total, remaining = (sum(len(batches[number]) for number in numbers) for numbers in (mine, todo))
     if remaining < total:
         reporter.note(f"Resuming: {total - remaining:,} images are already encoded.")
-    decoded = decoded_images(folder, [batches[number] for number in todo], encoder.preprocessing, device)
-    network, done = Network(encoder).frozen_on(device), total - remaining
+    network, done = frozen_network(encoder, device), total - remaining
+    encoded = run_on_images(network, encoder, folder, [batches[number] for number in todo], device)
     # Each process does a like share, so the first one's progress stands for all.
     everyone = processes.count()
     with reporter.task("Encoding", total * everyone, "images", done * everyone) as advance:
-        for number, (images, problems, sketches) in zip(todo, decoded, strict=True):
-            values = network(images)
-            if values.shape != (len(images), encoder.width):
+        for number, (values, problems, sketches) in zip(todo, encoded, strict=True):
+            if values.shape != (len(sketches), encoder.features_width):
                 raise DmlpError(
-                    f"The encoder says it is {encoder.width} wide, but gave {tuple(values.shape)}. "
+                    f"The encoder says it is {encoder.features_width} wide, but gave {tuple(values.shape)}. "
                     "Its plugin is at fault."
                 )
             values = values.half()
@@ -54,7 +53,7 @@ def encode(
             with writing.explaining_write_errors(out):
                 part = {"features": values, "sketches": sketches}
                 formats.save_tensors(_part(parts, number), part, {"problems": problems})
-            done += len(images)
+            done += len(sketches)
             advance(done * everyone)
     return remaining
 

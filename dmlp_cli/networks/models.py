@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dmlp_cli.audit.outliers import Typicality
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.writing import Writer, write_json
 from dmlp_cli.errors import DmlpError
@@ -18,7 +19,7 @@ from dmlp_cli.networks.trained_on import TRAINED_ON
 from dmlp_cli.specs import Encoder, EncoderRecord, EncoderRequest, stored_range
 from dmlp_cli.tensors import linear_layer
 
-OWN_HEAD = "dmlp_head"
+OWN_HEAD, TYPICALITY = "dmlp_head", "typicality.safetensors"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Model:
     frozen_on: EncoderRecord | None
     """The encoder of the features that the head takes, if the backbone was not trained."""
     training: dict[str, Any]
+    typicality: Typicality | None = None
+    """Of the head's inputs. None for a model of version 0.1.0."""
 
     @property
     def network(self) -> Network:
@@ -64,6 +67,9 @@ def model_writers(model: Model, header: formats.Header, trained_on: Tensor) -> d
     return {
         WEIGHTS: lambda path: formats.save_tensors(path, weights, formats.stamp("model")),
         TRAINED_ON: lambda path: formats.save_tensors(path, {"hashes": trained_on.unique()}, formats.stamp("model")),
+        TYPICALITY: lambda path: formats.save_tensors(
+            path, vars(model.typicality) if model.typicality else {}, formats.stamp("model")
+        ),
         CONFIG: lambda path: write_json(path, config | {"dmlp": header}),
     }
 
@@ -90,7 +96,16 @@ def load_model(folder: str | os.PathLike[str] = "model", *, backbone: bool = Tru
         encoder = rebuild_encoder(stored_architecture(folder, config), folder)[0].reading(stored_range(header))
         load_weights(encoder.module, weights, folder)
     frozen_on = EncoderRecord.from_json(header["frozen_on"]) if header["frozen_on"] else None
-    return Model(config["label_names"], head, encoder, architecture, frozen_on, header["training"])
+    usual = formats.read_tensors(folder / TYPICALITY) if (folder / TYPICALITY).exists() else None
+    return Model(
+        config["label_names"],
+        head,
+        encoder,
+        architecture,
+        frozen_on,
+        header["training"],
+        Typicality(**usual) if usual else None,
+    )
 
 
 def _timm_config(model: Model) -> dict[str, Any]:
@@ -105,7 +120,7 @@ def _timm_config(model: Model) -> dict[str, Any]:
             "mean": preprocessing.mean,
             "std": preprocessing.std,
             "crop_pct": preprocessing.crop_share,
-            "crop_mode": "center",
+            "crop_mode": preprocessing.crop_mode,
             "interpolation": preprocessing.interpolation,
             "num_classes": len(model.classes),
             "classifier": described["classifier"],

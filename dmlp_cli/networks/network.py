@@ -1,5 +1,9 @@
 """An encoder with its normalisation and a head, in the fastest precision of its device."""
 
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -27,10 +31,11 @@ class Network(nn.Module):
         self.register_buffer("mean", torch.tensor(encoder.preprocessing.mean).view(1, -1, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(encoder.preprocessing.std).view(1, -1, 1, 1), persistent=False)
 
+    def normalised(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
     def embed(self, images: Tensor) -> Tensor:
-        features: Tensor = self.backbone(
-            ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        )
+        features: Tensor = self.backbone(self.normalised(images))
         return features
 
     def forward(self, images: Tensor) -> Tensor:
@@ -43,14 +48,19 @@ class Network(nn.Module):
             output: Tensor = self.head(embeddings := self.embed(images))
         return output.float(), embeddings.float()
 
-    def on(self, device: torch.device) -> "Network":
-        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    def on(self, device: torch.device) -> Any:
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def frozen_on(self, device: torch.device) -> "Network":
-        """For inference only: the weights that every batch would cast to bfloat16 are cast once."""
-        for module in self.on(device).modules():
-            if type(module) is nn.Conv2d and module.in_channels == 3:
-                module.__class__ = _FullPrecisionConv
-            elif type(module) in (nn.Linear, nn.Conv2d):
-                module.to(fast_dtype(device))
-        return self.eval()
+
+def frozen_network(encoder: Encoder, device: torch.device) -> Network:
+    """The quickest copy of an encoder, for inference only. After its own outputs may come `extra_width` more."""
+    if encoder.shortcuts:
+        return Network(replace(encoder, module=encoder.shortcuts.frozen(encoder.module, device))).to(device).eval()
+    # The weights that every batch would cast to bfloat16 are cast once.
+    network = Network(replace(encoder, module=deepcopy(encoder.module))).on(device)
+    for module in network.modules():
+        if type(module) is nn.Conv2d and module.in_channels == 3:
+            module.__class__ = _FullPrecisionConv
+        elif type(module) in (nn.Linear, nn.Conv2d):
+            module.to(fast_dtype(device))
+    return network.eval()

@@ -68,6 +68,7 @@ def features(
     labels: PathLike | None = None,
     encoder: str = DEFAULT_ENCODER,
     image_size: int | None = None,
+    crop: bool = False,
     value_range: tuple[float, float] | None = None,
     out: PathLike = "feats.safetensors",
     device: str | None = None,
@@ -97,7 +98,12 @@ def features(
             "label_column": tables.label_column,
         }
         has_grown = known and 2 * int((kept >= 0).sum()) >= min(len(files), len(known.files))
-        loaded = _load_encoder(str(encoder), asked, source, list(filter(None, files)), earlier if has_grown else None)
+        # Features that were made from the central square stay so, since models may have been fitted on them.
+        was_cropped = earlier and earlier.encoder and earlier.encoder.preprocessing.crop_mode == "center"
+        is_whole = not (crop or (was_cropped and earlier and earlier.encoder and earlier.encoder.name == str(encoder)))
+        loaded = _load_encoder(
+            str(encoder), asked, source, list(filter(None, files)), earlier if has_grown else None, is_whole
+        )
         record, size, levels = (
             record_of(loaded, str(encoder)),
             loaded.preprocessing.size,
@@ -150,7 +156,9 @@ def features(
                     shutil.rmtree(parts.parent, ignore_errors=True)  # nothing here is worth resuming
                     why = whole.problems[0]
                     raise DmlpError(f"None of the images could be encoded. The first, {listing.ids[0]!r}: {why}.")
-                writing.write_file(out, lambda path: save_features(path, pieces, loaded.width, whole, contents, header))
+                writing.write_file(
+                    out, lambda path: save_features(path, pieces, loaded.features_width, whole, contents, header)
+                )
                 data = FeatureSet(open_matrix(out), whole, str(header["fingerprint"]))
             if held_out := len(data.held_out):
                 reporter.note(f"{held_out:,} rows are held out: {some_of(splits.held_out_names(data.listing.splits))}.")
@@ -159,7 +167,9 @@ def features(
             return found
 
         sizes, skipped = processes.on_first(conclude)
-    return FeaturesResult(out, len(listing), loaded.width, len(sizes), sizes, record.name, size, encoded, skipped)
+    return FeaturesResult(
+        out, len(listing), loaded.features_width, len(sizes), sizes, record.name, size, encoded, skipped
+    )
 
 
 def _class_sizes(data: FeatureSet, reporter: Reporter) -> dict[str, int]:
@@ -185,13 +195,13 @@ def _check_output(out: Path, overwrite: bool, table: Path | None) -> FeatureSet 
 
 
 def _load_encoder(
-    name: str, asked: dict[str, Any], images: Images, files: list[str], like: FeatureSet | None
+    name: str, asked: dict[str, Any], images: Images, files: list[str], like: FeatureSet | None, is_whole: bool
 ) -> Encoder:
     """A data set that has only grown keeps the size and the range of values that were chosen for it."""
     before = like.encoder.preprocessing if like and like.encoder else None
     side = like.asked.get("typical_side") if like else None
     asked["typical_side"] = side = side or survey.typical_side(images, files)
-    encoder, _ = load_encoder(EncoderRequest(name, asked["image_size"], side))
+    encoder, _ = load_encoder(EncoderRequest(name, asked["image_size"], side, whole_picture=is_whole))
     levels = asked["value_range"] or survey.value_range(images, files)
     if (
         before

@@ -82,7 +82,9 @@ def pretrain(
         if small_stem is None:
             small_stem = not pretrained and (image_size or side) <= LARGEST_SMALL_IMAGE
         torch.manual_seed(seed)
-        start, architecture = load_encoder(EncoderRequest(name, image_size, side, pretrained, small_stem))
+        start, architecture = load_encoder(
+            EncoderRequest(name, image_size, side, pretrained, small_stem, whole_picture=True)
+        )
         start = start.reading(value_range(folder, files))
         if not any(parameter.requires_grad for parameter in start.module.parameters()):
             raise DmlpError(f"The encoder {name} has no weights to learn. Choose another --encoder.")

@@ -9,18 +9,19 @@ from dmlp_cli import registry
 from dmlp_cli.data import splits
 from dmlp_cli.data.freshness import warn_if_stale
 from dmlp_cli.data.matching import edited_classes
-from dmlp_cli.data.stored.purified import read_purified
+from dmlp_cli.data.stored.purified import read_purified, read_summary
 from dmlp_cli.data.stored.writing import together
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
-from dmlp_cli.networks.models import OWN_HEAD
+from dmlp_cli.networks.models import OWN_HEAD, TYPICALITY
 from dmlp_cli.networks.trained_on import TRAINED_ON
 from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.progress import Reporter
-from dmlp_cli.settings import Optimisation, TableOptions, build_options
+from dmlp_cli.settings import DEFAULT_METHOD, Optimisation, TableOptions, build_options
 from dmlp_cli.training.job import TrainingJob
+from dmlp_cli.training.monitor import list_monitor
 from dmlp_cli.training.on_features import fit_head
-from dmlp_cli.training.on_images import fit_network, list_monitor
+from dmlp_cli.training.on_images import Choices, fit_network
 from dmlp_cli.training.output import OutputFolder
 from dmlp_cli.training.training_set import TrainingSet
 
@@ -39,7 +40,7 @@ class TrainResult:
 
 
 def train(
-    method: str = "dividemix",
+    method: str = DEFAULT_METHOD,
     *,
     purified: PathLike = "purified",
     options: dict[str, Any] | None = None,
@@ -61,8 +62,12 @@ def train(
     reporter: Reporter = Reporter(),
 ) -> TrainResult:
     """Train with a method plugin, whose own settings go in `options`. A run that was cut short resumes."""
+    is_plain = method == DEFAULT_METHOD and not (options or encoder or image_size or images or monitor)
+    if is_plain and optimisation == Optimisation() and (why := _nothing_to_tune(Path(purified))):
+        reporter.note(f"{why}, so the model is the purifier's linear head.")
+        method = "eac"
     offer, place = registry.find("method", method), choose_device(device)
-    folder = OutputFolder(Path(out), overwrite, (TRAINED_ON,))
+    folder = OutputFolder(Path(out), overwrite, (TRAINED_ON, TYPICALITY))
     settings = build_options(offer.spec.options, options or {}, f"The method {method}")
     training = {"method": method, "options": asdict(settings), "given_labels": given_labels, "seed": seed}
     with together(place, folder.path, reporter) as reporter:
@@ -81,7 +86,7 @@ def train(
             header = fit_head(job, reporter)
         else:
             watched = list_monitor(Path(monitor), optional_path(monitor_labels), tables, reporter) if monitor else None
-            header = fit_network(job, encoder, image_size, optimisation, flip, watched, reporter)
+            header = fit_network(job, Choices(encoder, image_size, optimisation, flip, watched), reporter)
     return TrainResult(
         folder.path,
         len(data.classes),
@@ -90,3 +95,10 @@ def train(
         header["training"],
         bool(splits.rows_to_score(source.listing.splits, source.labels)),
     )
+
+
+def _nothing_to_tune(purified: Path) -> str | None:
+    inputs = read_summary(purified)["inputs"]
+    if not inputs["encoder"]:
+        return "The embeddings were made by another tool"
+    return "The encoder has no weights" if inputs["encoder"]["name"] == "pixels" else None

@@ -77,13 +77,13 @@ def assess(problem: Problem, held_out: Tensor | None, bias: Bias | None = None) 
     fixed, broken = int((is_right & ~was_right).sum()), int((was_right & ~is_right).sum())
     counts = f"on {rows:,} held-out trusted rows, purifying fixed {fixed:,} labels and broke {broken:,}"
     before = Estimate.of(was_right)
-    if _chance_of_at_least(broken, fixed + broken) < HARM_LEVEL:
+    if chance_of_at_least(broken, fixed + broken) < HARM_LEVEL:
         return Assessment("harmful", f"The given labels were left alone: {counts}.", rows, before, before)
     if spread_differs(given, problem.given, problem.classes):
         return _unverified(
             f"{counts}, but their given labels are not spread like the data set's, so they are no fair sample"
         )
-    if _chance_of_at_least(fixed, fixed + broken) < GAIN_LEVEL:
+    if chance_of_at_least(fixed, fixed + broken) < GAIN_LEVEL:
         return Assessment("improved", f"The gain is verified: {counts}.", rows, before, Estimate.of(is_right))
     return Assessment(
         "unverified", f"The gain is not verified: {counts}, too few to tell.", rows, before, Estimate.of(is_right)
@@ -94,7 +94,7 @@ def _unverified(because: str) -> Assessment:
     return Assessment("unverified", f"The gain is not verified: {because}.")
 
 
-def _chance_of_at_least(heads: int, tosses: int) -> float:
+def chance_of_at_least(heads: int, tosses: int) -> float:
     """The one-sided sign test."""
     counts = torch.arange(heads, tosses + 1, dtype=torch.float64)
     ways = math.lgamma(tosses + 1) - (counts + 1).lgamma() - (tosses - counts + 1).lgamma()

@@ -77,7 +77,7 @@ def _cells_of(points: Tensor, rows_per_cell: int) -> Tensor:
     """(rows, up to CELLS_PER_ROW): each row's nearest cells."""
     is_large = len(points) > MOST_CELLS * rows_per_cell
     centres = _place_cells(points, rows_per_cell * (CELLS_PER_REGION if is_large else 1))
-    near = nearest_cells(points, centres, min(CELLS_PER_ROW, len(centres)))
+    near = _nearest_cells(points, centres, min(CELLS_PER_ROW, len(centres)))
     if not is_large:
         return near
     closeness = torch.full((near.numel(), CELLS_PER_ROW), -2.0, device=points.device)
@@ -95,14 +95,22 @@ def _place_cells(points: Tensor, rows_per_cell: int) -> Tensor:
     centres = points[: max(1, min(MOST_CELLS, len(points) // rows_per_cell))]
     sample = points[: ROWS_TO_PLACE_A_CELL * len(centres)]
     for _ in range(4):
-        members = nearest_cells(sample, centres, 1)[:, 0] == torch.arange(len(centres), device=points.device)[:, None]
+        members = _nearest_cells(sample, centres, 1)[:, 0] == torch.arange(len(centres), device=points.device)[:, None]
         centres = normalize(members.to(points.dtype) @ sample + 1e-3 * centres)
     return centres
 
 
-def nearest_cells(points: Tensor, centres: Tensor, count: int) -> Tensor:
-    parts = chunks(len(points), len(centres), points.device)
-    return torch.cat([(points[part] @ centres.T).float().topk(count, dim=1).indices for part in parts])
+def _nearest_cells(points: Tensor, centres: Tensor, count: int) -> Tensor:
+    """Each cosine carries its cell's number in its lowest bits, since `amax` is several times quicker than `topk`."""
+    numbers, found = torch.arange(len(centres), dtype=torch.int32, device=points.device), []
+    for part in chunks(len(points), 4 * len(centres), points.device):
+        # Positive floats sort as their bits do.
+        packed = (points[part] @ centres.T).float().add_(3).view(torch.int32).bitwise_and_(-MOST_CELLS).add_(numbers)
+        best = [packed.amax(1, keepdim=True).long() % MOST_CELLS]
+        while len(best) < count:
+            best.append(packed.scatter_(1, best[-1], 0).amax(1, keepdim=True).long() % MOST_CELLS)
+        found.append(torch.cat(best, 1))
+    return torch.cat(found)
 
 
 def _group(keys: Tensor, values: Tensor, groups: int) -> tuple[Tensor, ...]:

@@ -2,18 +2,22 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dmlp_cli import processes
+from dmlp_cli.networks.network import Network
 from dmlp_cli.settings import Optimisation
 from dmlp_cli.specs import Encoder
 from dmlp_cli.training.image_store import ImageStore
 from dmlp_cli.training.learner import Predictor
 from dmlp_cli.training.supervision import Supervision
+from dmlp_cli.training.top import TopOnly, Trunk
 
 
 @dataclass
@@ -39,11 +43,24 @@ class Driver:
     settings: Optimisation
     supervision: Supervision | None = None
     flip: bool = True
+    head: nn.Linear | None = None
+    """What every new classifier starts from."""
     networks: list[Predictor] = field(default_factory=list)
     clock: Clock = field(default_factory=Clock)
     shuffler: torch.Generator = field(default_factory=torch.Generator)
     metrics: dict[str, list[Tensor | float]] = field(default_factory=dict)
     on_progress: Callable[[float], None] = lambda passes: None
+
+    @cached_property
+    def trunk(self) -> Trunk | None:
+        return (
+            Trunk(self.encoder, self.store.device) if self.settings.tune == "top" and self.encoder.shortcuts else None
+        )
+
+    def new_network(self, head: nn.Module) -> Network:
+        encoder = replace(self.encoder, module=deepcopy(self.encoder.module))
+        network = TopOnly(encoder, head, self.trunk) if self.settings.tune == "top" else Network(encoder, head)
+        return network.on(self.store.device)
 
     def begin_epoch(self, epoch: int, seed: int) -> None:
         """Random draws depend only on the seed and the epoch, so a resumed run repeats an unbroken one."""

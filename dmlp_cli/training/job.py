@@ -9,16 +9,19 @@ import torch
 from torch import Tensor, nn
 
 from dmlp_cli import registry
+from dmlp_cli.audit.outliers import Typicality
 from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.matrix import Matrix
 from dmlp_cli.data.stored.purified import CLASSIFIER, Purified
 from dmlp_cli.data.stored.purified_features import purified_features
 from dmlp_cli.errors import DmlpError
+from dmlp_cli.hardware import for_purifier
 from dmlp_cli.networks.models import Model, model_header, model_writers
 from dmlp_cli.networks.provenance import describe_labels
 from dmlp_cli.networks.trained_on import hash_images, hash_rows
 from dmlp_cli.purifier.auto.loop import fit_classifier
+from dmlp_cli.purifier.problem import Rows
 from dmlp_cli.tensors import linear_layer
 from dmlp_cli.training.output import OutputFolder
 from dmlp_cli.training.training_set import TrainingSet
@@ -42,18 +45,33 @@ class TrainingJob:
         """Of the training rows."""
         return purified_features(self.source, self.source_folder, self.moved_features).keeping(self.data.rows)
 
+    @property
+    def width(self) -> int:
+        """Of the encoder's own outputs, which come first in the features."""
+        return (self.source.encoder and self.source.encoder.width) or self.source.summary["inputs"]["width"]
+
+    def fitted_head(self, rows: Tensor | slice = slice(None)) -> nn.Linear:
+        """A linear classifier on the frozen features of some training rows."""
+        given, features = self.data.supervision, self.features().leading(self.width)
+        features = features.keeping(torch.arange(len(given.labels))[rows])
+        return linear_layer(
+            *fit_classifier(features, given.labels[rows], given.classes, for_purifier(self.device), self.seed)
+        )
+
+    def typicality(self, embeddings: Rows, rows: Tensor | slice = slice(None)) -> Typicality:
+        given = self.data.supervision
+        return Typicality.fit(embeddings, given.labels[rows], given.weights[rows].clamp(min=1e-3))
+
     def purifier_head(self) -> nn.Linear:
         """The purifier's classifier. It is fitted again if it has seen labels or rows that training must not."""
         source, stored = self.source, formats.read_tensors(self.source_folder / CLASSIFIER)
         summary, is_edited = source.summary, bool(source.edited) or len(source.ids) != source.summary["rows"]
         # Version 1 stored the classifier even where its labels were rejected.
         is_rejected = summary["format_version"] == 1 and summary["assessment"]["verdict"] in ("harmful", "withheld")
-        if is_edited or is_rejected or summary.get("reasons", {}).get("outlier"):
-            with nullcontext() if is_edited or is_rejected else suppress(DmlpError):  # outliers hardly move it
-                given = self.data.supervision
-                return linear_layer(
-                    *fit_classifier(self.features(), given.labels, given.classes, self.device, self.seed)
-                )
+        is_needed = is_edited or is_rejected or self.width != stored["weight"].shape[1]
+        if is_needed or summary.get("reasons", {}).get("outlier"):
+            with nullcontext() if is_needed else suppress(DmlpError):  # outliers hardly move it
+                return self.fitted_head()
         return linear_layer(stored["weight"], stored["bias"])
 
     def record(self, settings: dict[str, Any], *inputs: object) -> dict[str, Any]:

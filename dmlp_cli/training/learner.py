@@ -47,7 +47,7 @@ class Learner(Predictor):
     ) -> None:
         super().__init__(network, static)
         self.optimizer, self._next_rate = optimizer, next_rate
-        self.parameters = list(network.parameters())
+        self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._awaits_step = False
 
     def __call__(self, images: Tensor) -> Tensor:
@@ -84,8 +84,13 @@ class Follower(Predictor):
 
     def __init__(self, leader: Learner) -> None:
         super().__init__(deepcopy(leader.network).requires_grad_(False), leader._static)
+        frozen = {name for name, parameter in leader.network.named_parameters() if not parameter.requires_grad}
         self._own, self._leading = (
-            [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+            [
+                tensor
+                for name, tensor in network.state_dict().items()
+                if tensor.is_floating_point() and name not in frozen
+            ]
             for network in (self.network, leader.network)
         )
         for module in self.network.modules():

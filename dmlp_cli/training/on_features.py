@@ -1,14 +1,15 @@
 """`dmlp train` on frozen features: fit a linear head, and ship it with the encoder that made them."""
 
+from contextlib import suppress
+
 import torch
 
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.purified import CLASSIFIER
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.networks.encoders import rebuild_encoder, record_of
+from dmlp_cli.networks.encoders import load_unchanged
 from dmlp_cli.networks.models import Model
 from dmlp_cli.progress import Reporter
-from dmlp_cli.specs import Encoder, EncoderRecord, EncoderRequest
 from dmlp_cli.training.job import TrainingJob
 from dmlp_cli.training.supervision import FeatureTask
 
@@ -24,20 +25,16 @@ def fit_head(job: TrainingJob, reporter: Reporter) -> formats.Header:
         reporter.note(f"{job.out.path} is up to date.")
         return header
     job.out.make_way(training["fingerprint"])
-    encoder, architecture = _load_unchanged(record) if record else (None, None)
+    encoder, architecture = load_unchanged(record, "This method") if record else (None, None)
 
     torch.manual_seed(job.seed)
     head = None if training["given_labels"] else job.purifier_head()
-    task = FeatureTask(**vars(data.supervision), read_features=lambda: job.features()[:].float(), purifier_head=head)
-    head = job.shippable(job.offer.load()(job.options, task), inputs["width"])
+    task = FeatureTask(
+        **vars(data.supervision), read_features=lambda: job.features().leading(job.width)[:].float(), purifier_head=head
+    )
+    head = job.shippable(job.offer.load()(job.options, task), job.width)
 
-    return job.ship(Model(data.classes, head, encoder, architecture, record, training), trained=False)
-
-
-def _load_unchanged(record: EncoderRecord) -> tuple[Encoder, EncoderRequest]:
-    encoder, architecture = rebuild_encoder(EncoderRequest(record.name, record.preprocessing.size), "This method")
-    if record_of(encoder, record.name).fingerprint != record.fingerprint:
-        raise DmlpError(
-            f"The weights of {record.name} have changed since the features were made. Run dmlp features again."
-        )
-    return encoder.reading(record.preprocessing.value_range), architecture
+    typicality = None
+    with suppress(DmlpError):  # the features may be gone
+        typicality = job.typicality(job.features().leading(job.width))
+    return job.ship(Model(data.classes, head, encoder, architecture, record, training, typicality), trained=False)

@@ -21,6 +21,8 @@ PEAK_RATES = {
     ("sgd", False, False): 0.01,
 }
 WEIGHT_DECAYS = {"adamw": 0.05, "sgd": 5e-4}
+# The top of a pretrained network alone, with or without batch norm.
+BATCH_FOR_TOP, RATE_FOR_TOP = 64, {False: 2.5, True: 0.25}
 LEAST_HEAD_RATE = 1e-3
 WARM_UP_SHARE = 0.05
 FEWEST_IN_A_BATCH, FEWEST_STEPS = 16, 16
@@ -32,11 +34,14 @@ def with_defaults(
     # A small data set needs small batches to get enough steps.
     batch_size = max(FEWEST_IN_A_BATCH, min(batch_factor * (128 if size <= 128 else 64), rows // FEWEST_STEPS))
     has_batch_norm = any(isinstance(module, nn.modules.batchnorm._BatchNorm) for module in backbone.modules())
+    peak = PEAK_RATES[asked.optimizer, has_batch_norm, pretrained]
+    if asked.tune == "top" and pretrained:
+        batch_size, peak = min(batch_size, BATCH_FOR_TOP), peak * RATE_FOR_TOP[has_batch_norm]
     return replace(
         asked,
         epochs=epochs if asked.epochs is None else asked.epochs,
         batch_size=asked.batch_size or batch_size,
-        learning_rate=asked.learning_rate or PEAK_RATES[asked.optimizer, has_batch_norm, pretrained],
+        learning_rate=asked.learning_rate or peak,
         weight_decay=WEIGHT_DECAYS[asked.optimizer] if asked.weight_decay is None else asked.weight_decay,
     )
 

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from dmlp_cli import processes
-from dmlp_cli.networks.network import Network
 from dmlp_cli.training.augmentation import Augmentation
 from dmlp_cli.training.driver import Driver
 from dmlp_cli.training.learner import Follower, Learner
@@ -60,20 +59,21 @@ class Run:
         return max(1, self.epochs) * -(-len(self) // self.batch_size)
 
     def learner(self, head: nn.Module | None = None) -> Learner:
-        """A copy of the encoder under `head`, by default a new linear classifier. The first one is shipped."""
-        if head is None:
+        """A copy of the encoder under `head`, by default a linear classifier. The first one is shipped."""
+        if head is None and (head := deepcopy(self._driver.head)) is None:
             head = nn.Linear(self.width, self.supervision.classes)
             nn.init.normal_(head.weight, std=HEAD_SPREAD)
             nn.init.zeros_(head.bias)
         driver, number, usual_steps = self._driver, len(self._driver.networks), -(-len(self) // self.batch_size)
-        network = Network(replace(driver.encoder, module=deepcopy(driver.encoder.module)), head).on(self.device)
+        network = driver.new_network(head)
 
         def next_rate() -> float:
             factor = rate_factor(driver.settings.schedule, self.progress)
             driver.count_step(number, usual_steps)
             return factor
 
-        learner = Learner(network, driver.encoder.static, build_optimizer(network, driver.settings), next_rate)
+        is_static = driver.encoder.static and not driver.trunk
+        learner = Learner(network, is_static, build_optimizer(network, driver.settings), next_rate)
         driver.networks.append(learner)
         return learner
 
@@ -108,6 +108,15 @@ class Run:
         images = torch.cat([images] * views) if views > 1 else images
         return replace(augmentation, flip=augmentation.flip and self._driver.flip)(images) if augmentation else images
 
+    def shared(self, images: Tensor) -> Tensor:
+        """The images after the part of the network that is frozen, if any. Learners take these too, mixed or not."""
+        return self._driver.trunk(images) if self._driver.trunk else images
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether a new learner starts from the purifier's classifier."""
+        return self._driver.head is not None
+
     def for_all_rows(self, compute: Callable[[Tensor], Tensor]) -> Tensor:
         """`compute(batch of rows)` over every row in order, shared among the processes and known to all."""
         size = self.batch_size
@@ -139,6 +148,8 @@ class Method(ABC):
 
     passes = 1
     """How many times an epoch calls `run.batches`, for the estimate of the time left."""
+    cost = 1.0
+    """Each pass's work, as a multiple of plain training's. A costly method gets fewer epochs by default."""
 
     def __init__(self, options: Any, run: Run) -> None:
         self.options, self.run = options, run

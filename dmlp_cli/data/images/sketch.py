@@ -11,10 +11,10 @@ SKETCH_BYTES = 3 * SIDE**2 + 1
 
 
 def sketch_of(image: Image.Image) -> np.ndarray:
-    """Its RGB pixels, and then the image's own range of values, which shows detail too fine for them."""
-    spread = max(high - low for low, high in image.getextrema())  # type: ignore[misc]
+    """Its RGB pixels, and then the range of the image's own green, which shows detail too fine for them."""
+    low, high = image.getchannel("G").getextrema()
     small = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=3)
-    return np.frombuffer(small.tobytes() + bytes([spread]), np.uint8)
+    return np.frombuffer(small.tobytes() + bytes([high - low]), np.uint8)  # type: ignore[operator,list-item]
 
 
 def pixels_of(sketches: Tensor) -> Tensor:

@@ -33,12 +33,13 @@ def _short_side(preprocessing: Preprocessing) -> int:
 
 
 def square_of(image: Image.Image, preprocessing: Preprocessing) -> Tensor:
-    """(size, size, 3) in uint8, as timm's evaluation transform gives it: resize the shorter side, crop the centre."""
+    """(size, size, 3) in uint8, as timm's evaluation transform gives it: resize, then crop the centre."""
     size, short = preprocessing.size, _short_side(preprocessing)
-    if max(image.size) > WIDEST_ASPECT * min(image.size):  # a thin strip would grow huge when resized whole
+    is_whole = preprocessing.crop_mode == "squash"
+    if max(image.size) > WIDEST_ASPECT * min(image.size) and not is_whole:  # a thin strip would grow huge
         left, top = (max(0, side - WIDEST_ASPECT * min(image.size)) // 2 for side in image.size)
         image = image.crop((left, top, image.width - left, image.height - top))
-    width, height = (int(short * side / min(image.size)) for side in image.size)
+    width, height = (short if is_whole else int(short * side / min(image.size)) for side in image.size)
     pixels = torch.from_numpy(np.array(image))
     if (width, height) != image.size:
         # torch's resampling follows PIL's to within one level, in a third of the time.

@@ -58,6 +58,11 @@ class FeatureSet:
         rows = [row for row in splits.held_out(self.listing.splits) if row not in self.listing.problems]
         return torch.tensor(rows, dtype=torch.long)
 
+    @property
+    def embeddings(self) -> Matrix:
+        """The encoder's own outputs, which a model's head takes."""
+        return self.matrix.leading(self.encoder.width if self.encoder else None)
+
     @cached_property
     def index(self) -> IdIndex:
         return IdIndex(self.listing.ids, self.listing.files, self.images.name if self.images else "")
@@ -141,13 +146,14 @@ def check_same_encoder(features: FeatureSet, encoder: EncoderRecord | None, widt
     def source(record: EncoderRecord | None, columns: int) -> str:
         if record is None:
             return f"another tool, {columns} wide"
-        return f"{record.name} at {record.preprocessing.size} px (fingerprint {record.fingerprint[:8]})"
+        cropped = ", cropped" * (record.preprocessing.crop_mode == "center")
+        return f"{record.name} at {record.preprocessing.size} px{cropped} (fingerprint {record.fingerprint[:8]})"
 
     made_by = features.encoder.fingerprint if features.encoder else features.matrix.shape[1]
     if made_by != (encoder.fingerprint if encoder else width):
         raise DmlpError(
             f"{features.matrix.name} came from {source(features.encoder, features.matrix.shape[1])}, and {other} "
-            f"from {source(encoder, width)}. Run dmlp features with the same --encoder and --image-size for both."
+            f"from {source(encoder, width)}. Give dmlp features the same --encoder, --image-size and --crop."
         )
     if features.encoder and encoder:
         ours, theirs = features.encoder.preprocessing.value_range, encoder.preprocessing.value_range

@@ -33,6 +33,8 @@ class Matrix:
     stored_shape: tuple[int, ...]
     is_bfloat16: bool = False
     kept: Tensor | None = None
+    width: int | None = None
+    """If set, only the first columns are read."""
 
     def __post_init__(self) -> None:
         if len(self.stored_shape) != 2 or 0 in self.stored_shape:
@@ -57,7 +59,10 @@ class Matrix:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.stored_shape if self.kept is None else (len(self.kept), self.stored_shape[1])
+        return self.stored_shape[0] if self.kept is None else len(self.kept), self.width or self.stored_shape[1]
+
+    def leading(self, width: int | None) -> "Matrix":
+        return replace(self, width=width)
 
     def keeping(self, rows: Tensor) -> "Matrix":
         return replace(self, kept=rows if self.kept is None else self.kept[rows])
@@ -65,7 +70,7 @@ class Matrix:
     def __getitem__(self, rows: slice | Tensor, /) -> Tensor:
         numbers = torch.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows
         numbers = numbers if self.kept is None else self.kept[numbers]
-        array = np.asarray(self.open())[numbers.numpy()]
+        array = np.asarray(self.open())[numbers.numpy(), : self.width]
         values = torch.from_numpy(np.ascontiguousarray(array, array.dtype.newbyteorder("=")))
         values = values.view(torch.bfloat16) if self.is_bfloat16 else values
         values = values if values.is_floating_point() else values.float()

@@ -17,7 +17,7 @@ def clean_probability(losses: Tensor) -> Tensor:
     spread = losses.max() - losses.min()
     if not spread > 0:
         return torch.ones_like(losses)
-    scaled = ((losses - losses.min()) / spread).double().cpu()[:, None]
+    scaled = ((losses - losses.min()) / spread).cpu().double()[:, None]
     # Evenly spaced order statistics stand for all the rows, and hold both ends.
     ranks = torch.linspace(0, len(scaled) - 1, min(len(scaled), ROWS_TO_FIT), dtype=torch.float64).round().long()
     mixture = GaussianMixture(2, max_iter=10, tol=1e-2, reg_covar=5e-4, random_state=0)

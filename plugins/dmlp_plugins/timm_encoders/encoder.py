@@ -11,8 +11,11 @@ from timm.models import ConvNeXt, EfficientNet, ResNet, VisionTransformer, load_
 from torch import nn
 
 from dmlp_cli.plugin import DmlpError, Encoder, EncoderRequest, Preprocessing, did_you_mean
+from dmlp_plugins.timm_encoders.vit import shortcuts_for
 
 PHOTO_SIZE = 224
+# Transformers such as DINOv2 were trained at many sizes, and lose little at a small one.
+FLEXIBLE_ABOVE, PATCHES_A_SIDE = 448, 13
 # Pretrained networks need small images enlarged, but gain little from more than this.
 ENLARGEMENT, SMALLEST_ENLARGED = 3.5, 112
 SMALLEST_FROM_SCRATCH = 16
@@ -35,9 +38,14 @@ def build(request: EncoderRequest) -> Encoder:
     if changed:
         model.conv1, model.maxpool = nn.Conv2d(3, model.bn1.num_features, 3, padding=1, bias=False), nn.Identity()
 
-    crop_share = 1.0 if request.small_stem else config["crop_pct"]
+    crop_share = 1.0 if request.small_stem or request.whole_picture else config["crop_pct"]
     preprocessing = Preprocessing(
-        size, tuple(config["mean"]), tuple(config["std"]), crop_share, config["interpolation"]
+        size,
+        tuple(config["mean"]),
+        tuple(config["std"]),
+        crop_share,
+        config["interpolation"],
+        crop_mode="squash" if request.whole_picture else "center",
     )
     stored = _stored_arguments(name)
     timm_config = {
@@ -46,7 +54,8 @@ def build(request: EncoderRequest) -> Encoder:
         "classifier": config.get("classifier"),
     }
     width = _measure_width(model, name, size)
-    return Encoder(model, width, preprocessing, None if changed else timm_config, static=type(model) in GRAPH_SAFE)
+    shortcuts = shortcuts_for(model, request.whole_picture)
+    return Encoder(model, width, preprocessing, None if changed else timm_config, type(model) in GRAPH_SAFE, shortcuts)
 
 
 def _check_name(name: str, pretrained: bool) -> None:
@@ -106,7 +115,10 @@ def _default_size(request: EncoderRequest, model: Any) -> int:
         wanted = max(SMALLEST_FROM_SCRATCH, request.typical_side)
     patch = getattr(getattr(model, "patch_embed", None), "patch_size", (16,))[0]
     step = 8 if request.small_stem else patch
-    return int(max(1, round(min(PHOTO_SIZE, native, wanted) / step)) * step)
+    is_flexible = (
+        request.whole_picture and isinstance(model, VisionTransformer) and native > FLEXIBLE_ABOVE and patch < 16
+    )
+    return int(max(1, round(min(PATCHES_A_SIDE * patch if is_flexible else PHOTO_SIZE, native, wanted) / step)) * step)
 
 
 def _measure_width(model: nn.Module, name: str, size: int) -> int:

@@ -148,6 +148,9 @@ class Encoder:
     def features_width(self) -> int:
         return self.width + (self.shortcuts.extra_width if self.shortcuts else 0)
 
+    def with_module(self, module: "nn.Module") -> "Encoder":
+        return replace(self, module=module)
+
     def reading(self, value_range: ValueRange) -> "Encoder":
         return replace(self, preprocessing=replace(self.preprocessing, value_range=value_range))
 

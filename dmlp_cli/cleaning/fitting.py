@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.audit.outliers import Typicality, find_outliers
+from dmlp_cli.cleaning.adapted import Choice, Scores
 from dmlp_cli.cleaning.job import Job
 from dmlp_cli.cleaning.opinions import with_sources
 from dmlp_cli.cleaning.sources import Source, rate_annotators, source_numbers, unreliable_values
@@ -30,6 +31,7 @@ class Method:
     paper: PaperSettings = PaperSettings()
     seed: int = 0
     device: torch.device = torch.device("cpu")
+    adapt: bool = False
 
     def __post_init__(self) -> None:
         if self.preset not in ("auto", "paper"):
@@ -42,10 +44,12 @@ class Method:
     @classmethod
     def from_json(cls, settings: dict[str, Any], device: torch.device) -> "Method":
         paper = PaperSettings(**{key: value for key, value in settings.items() if key in asdict(PaperSettings())})
-        return cls(settings["preset"], paper, settings["seed"], device)
+        return cls(settings["preset"], paper, settings["seed"], device, settings.get("adapt", False))
 
     def to_json(self) -> dict[str, Any]:
-        return {"preset": self.preset, "seed": self.seed} | (asdict(self.paper) if self.preset == "paper" else {})
+        return {"preset": self.preset, "seed": self.seed, "adapt": self.adapt} | (
+            asdict(self.paper) if self.preset == "paper" else {}
+        )
 
 
 @dataclass(frozen=True)
@@ -60,10 +64,11 @@ class Fit:
     """By `typicality`."""
     typicality: Typicality
     sources: list[Source]
+    adapted: Choice | None
 
 
 @torch.inference_mode()
-def fit(job: Job, method: Method, reporter: Reporter) -> Fit:
+def fit(job: Job, method: Method, reporter: Reporter, scores: Scores | None = None) -> Fit:
     problem = job.problem
     posterior, assessment, decisions = _purify(problem, method, "Purifying", reporter)
     sources = unreliable_values(job, decisions.label)
@@ -71,10 +76,15 @@ def fit(job: Job, method: Method, reporter: Reporter) -> Fit:
         problem = replace(problem, opinions=with_sources(problem.opinions, problem.given, source_numbers(job, sources)))
         posterior, assessment, decisions = _purify(problem, method, "Weighing sources", reporter)
         sources = unreliable_values(job, decisions.label) or sources
+    choice = None
+    if scores:
+        tuned = _purify(scores.in_place_of_features(problem, job.fitted), method, "Purifying again", reporter)
+        if (choice := Choice.between(tuned[0], posterior, problem.trusted, scores.on_given)).is_used:
+            posterior, assessment, decisions = replace(tuned[0], neighbours=posterior.neighbours), *tuned[1:]
     check_moves(job.classes, problem.given, decisions.label, job.inputs.confirmed)
     _warn_of_placeholders(job, posterior.placeholders, reporter)
     posterior = posterior.agreeing_with(decisions.label, decisions.confidence, assessment.keeps_given)
-    if assessment.keeps_given:
+    if assessment.keeps_given or (choice and choice.is_used):
         weight, bias = fit_classifier(
             problem.features, decisions.label, problem.classes, for_purifier(method.device), method.seed
         )
@@ -86,7 +96,7 @@ def fit(job: Job, method: Method, reporter: Reporter) -> Fit:
         job.inputs.data.embeddings.keeping(job.fitted), known, decisions.label, posterior.neighbours
     )
     sources += rate_annotators(job, decisions.label)
-    return Fit(posterior, assessment, decisions, is_outlier & problem.untrusted, closeness, typicality, sources)
+    return Fit(posterior, assessment, decisions, is_outlier & problem.untrusted, closeness, typicality, sources, choice)
 
 
 def _purify(problem: Problem, method: Method, task: str, reporter: Reporter) -> tuple[Posterior, Assessment, Decisions]:

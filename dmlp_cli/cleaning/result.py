@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from dmlp_cli.cleaning.adapted import Scores
 from dmlp_cli.cleaning.fitting import Fit, Method, fit
 from dmlp_cli.cleaning.job import Job
 from dmlp_cli.cleaning.outcome import Outcome, conclude
@@ -38,8 +39,8 @@ class Result:
         return folder_format.writers(self.purified, self.soft_labels, classifier)
 
 
-def solve(job: Job, method: Method, reporter: Reporter) -> Result:
-    return result_of(job, fit(job, method, reporter), method)
+def solve(job: Job, method: Method, reporter: Reporter, scores: Scores | None = None) -> Result:
+    return result_of(job, fit(job, method, reporter, scores), method)
 
 
 def result_of(job: Job, found: Fit, method: Method) -> Result:

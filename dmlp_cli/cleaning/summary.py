@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dmlp_cli.cleaning.adapted import can_adapt
 from dmlp_cli.cleaning.fitting import Fit
 from dmlp_cli.cleaning.job import Job
 from dmlp_cli.cleaning.outcome import Outcome
@@ -19,6 +20,8 @@ from dmlp_cli.purifier.problem import UNLABELLED
 MOST_LISTED = 2000
 # A class shrank a lot if it keeps less than this share of its rows, and lost at least this many.
 SHRUNK_BELOW, FEWEST_LOST = 0.6, 5
+# With this share of labels still in doubt, the features look like the limit.
+WORTH_ADAPTING = 0.06
 
 
 def summarise(job: Job, fit: Fit, outcome: Outcome, settings: dict[str, Any]) -> dict[str, Any]:
@@ -35,6 +38,7 @@ def summarise(job: Job, fit: Fit, outcome: Outcome, settings: dict[str, Any]) ->
     )
     shrunk = ((after < SHRUNK_BELOW * before) & (before - after >= FEWEST_LOST) & ~placeholders).nonzero()[:, 0]
     noise_rate, noise_range = _noise(fit, outcome, training.nonzero()[:, 0][labelled & ~placeholders[given]])
+    remaining = round(float(1 - fit.decisions.confidence[~fit.is_outlier].double().mean()), 6)
     return formats.stamp("purified") | {
         "rows": len(listing),
         "training_rows": len(given),
@@ -45,8 +49,10 @@ def summarise(job: Job, fit: Fit, outcome: Outcome, settings: dict[str, Any]) ->
         "label_issues": int(outcome.is_issue[training].sum()),
         "noise_rate": noise_rate,
         "noise_range": noise_range,
-        "remaining_noise_rate": round(float(1 - fit.decisions.confidence[~fit.is_outlier].double().mean()), 6),
+        "remaining_noise_rate": remaining,
         "assessment": asdict(fit.assessment),
+        "adapted": fit.adapted and asdict(fit.adapted),
+        "suggests_adapting": remaining >= WORTH_ADAPTING and not fit.adapted and can_adapt(job),
         "classes": names,
         "placeholders": job.classes.spell(placeholders.nonzero()[:, 0]),
         "shrunk": job.classes.spell(shrunk[(after / before)[shrunk].argsort(stable=True)]),

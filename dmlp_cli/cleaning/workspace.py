@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from dmlp_cli.cleaning import adapted
 from dmlp_cli.cleaning.findings import Findings
+from dmlp_cli.cleaning.fitting import Method
 from dmlp_cli.cleaning.inputs import Inputs, Request, load_inputs
 from dmlp_cli.cleaning.job import Job, build_job, check_order
 from dmlp_cli.cleaning.memory import Memory
-from dmlp_cli.cleaning.result import Result
+from dmlp_cli.cleaning.result import Result, solve
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.stored.purified import FILES, LABELS, REPORT
 from dmlp_cli.data.stored.verdict_file import digest_of_verdicts
@@ -51,6 +53,14 @@ class Workspace:
         job = build_job(self.memory.added_to(self.inputs, reporter), self.findings, reporter)
         check_order(job, self.request)
         return job
+
+    def solve(self, method: Method, reporter: Reporter) -> Result:
+        """With the tuned networks' scores, if the method asks for them and the folder has them."""
+        job = self.job(reporter)
+        scores = adapted.load(self.folder, job, method.seed) if method.adapt else None
+        if method.adapt and not scores:
+            reporter.warn("The networks were tuned on other data, and are not used. Run dmlp purify --adapt again.")
+        return solve(job, method, reporter, scores)
 
     def write(self, result: Result, report: writing.Writer) -> None:
         self.memory.save()

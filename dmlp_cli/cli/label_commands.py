@@ -118,6 +118,9 @@ def purify(
     val_features: Annotated[
         Path | None, Option(help="Features of trusted images that are not in the data set.")
     ] = None,
+    adapt: Annotated[
+        bool, Option("--adapt", help="Tune the encoder on this data, and purify again. Takes minutes.")
+    ] = False,
     preset: Annotated[Literal["auto", "paper"], Option(help="paper is Algorithm 1 as published.")] = "auto",
     out: Annotated[Path, Option(help="The folder to write.")] = Path("purified"),
     images: flags.MovedImages = None,
@@ -138,6 +141,7 @@ def purify(
         labels=labels,
         votes=votes,
         val_features=val_features,
+        adapt=adapt,
         preset=preset,
         paper=paper,
         out=out,

@@ -50,6 +50,7 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
         )
         say(f"Labels right, with 95% intervals: {before} before, {after} after.")
     say(assessment["reason"], "" if assessment["verdict"] == "improved" else "yellow")
+    _describe_adapting(summary)
     if summary["shrunk"]:
         sizes = dict(
             zip(summary["classes"], zip(summary["rows_before"], summary["rows_after"], strict=True), strict=True)
@@ -68,6 +69,18 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
     folder = flag("--purified", out, "purified")
     say(f"\n{out / 'labels.csv'} has the labels, and {out / 'report.html'} a page to share.")
     say(f"Next: dmlp review{folder} to check the doubtful rows, or dmlp train{folder}")
+
+
+def _describe_adapting(summary: dict[str, Any]) -> None:
+    if choice := summary.get("adapted"):
+        counts = "gained {better:,} and lost {worse:,} of {rows:,}".format(**choice["comparison"])
+        outcome = "the tuned encoder's" if choice["is_used"] else "those of the frozen encoder"
+        say(f"Adapting {counts} {choice['judged_on']}, so the labels are {outcome}.")
+    elif summary.get("suggests_adapting"):
+        say(
+            f"About {percent(summary['remaining_noise_rate'])} of the labels may still be wrong, since the features "
+            "part these classes poorly. Adding --adapt tunes the encoder, and takes minutes."
+        )
 
 
 def _describe_reasons(summary: dict[str, Any]) -> None:

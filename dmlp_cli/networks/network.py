@@ -1,7 +1,6 @@
 """An encoder with its normalisation and a head, in the fastest precision of its device."""
 
 from copy import deepcopy
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -55,9 +54,9 @@ class Network(nn.Module):
 def frozen_network(encoder: Encoder, device: torch.device) -> Network:
     """The quickest copy of an encoder, for inference only. After its own outputs may come `extra_width` more."""
     if encoder.shortcuts:
-        return Network(replace(encoder, module=encoder.shortcuts.frozen(encoder.module, device))).to(device).eval()
+        return Network(encoder.with_module(encoder.shortcuts.frozen(encoder.module, device))).to(device).eval()
     # The weights that every batch would cast to bfloat16 are cast once.
-    network = Network(replace(encoder, module=deepcopy(encoder.module))).on(device)
+    network = Network(encoder.with_module(deepcopy(encoder.module))).on(device)
     for module in network.modules():
         if type(module) is nn.Conv2d and module.in_channels == 3:
             module.__class__ = _FullPrecisionConv

@@ -37,6 +37,7 @@ def purify(
     val_features: PathLike | None = None,
     unlabelled: Sequence[str] = (),
     new_classes: Sequence[str] = (),
+    adapt: bool = False,
     preset: Preset = "auto",
     paper: PaperSettings = PaperSettings(),
     out: PathLike = "purified",
@@ -62,10 +63,15 @@ def purify(
         tables,
         check_order,
     )
-    method = Method(preset, paper, seed, choose_device(device))
+    method = Method(preset, paper, seed, choose_device(device), adapt)
     with writing.sole_writer(Path(out)):
         workspace = Workspace.open(Path(out), request, overwrite, reporter)
-        result = solve(workspace.job(reporter), method, reporter)
+        job, scores = workspace.job(reporter), None
+        if adapt:
+            from dmlp_cli.training.adaptation import tuned_scores  # slow to import
+
+            scores = tuned_scores(job, method, Path(out), reporter)
+        result = solve(job, method, reporter, scores)
         workspace.write(result, lambda path: write_report(path, result))
     return result.purified
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from dmlp_cli.cleaning.fitting import Method
 from dmlp_cli.cleaning.inputs import Request
-from dmlp_cli.cleaning.result import solve
 from dmlp_cli.cleaning.workspace import Workspace
 from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.images.sources import Images
@@ -54,7 +53,7 @@ def review_labels(
 
     def purify_again() -> Purified:
         workspace = Workspace.open(folder, request, False, reporter)
-        result = solve(workspace.job(reporter), method, reporter)
+        result = workspace.solve(method, reporter)
         workspace.write(result, lambda path: write_report(path, result))
         return result.purified
 

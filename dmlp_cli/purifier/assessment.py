@@ -40,6 +40,29 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """New labels beside old ones, on the same rows."""
+
+    rows: int
+    better: int
+    """Rows that only the new labels have right."""
+    worse: int
+
+    @classmethod
+    def of(cls, new: Tensor, old: Tensor, truth: Tensor) -> "Comparison":
+        is_right, was_right = new == truth, old == truth
+        return cls(len(truth), int((is_right & ~was_right).sum()), int((was_right & ~is_right).sum()))
+
+    @property
+    def is_gain(self) -> bool:
+        return chance_of_at_least(self.better, self.better + self.worse) < GAIN_LEVEL
+
+    @property
+    def is_harmful(self) -> bool:
+        return chance_of_at_least(self.worse, self.better + self.worse) < HARM_LEVEL
+
+
+@dataclass(frozen=True)
 class Assessment:
     verdict: Literal["improved", "unverified", "harmful"]
     reason: str
@@ -73,17 +96,16 @@ def assess(problem: Problem, held_out: Tensor | None, bias: Bias | None = None) 
             f"{rows} trusted rows were drawn at random from this data set, and scoring takes at least {FEWEST_ROWS}"
         )
 
-    was_right, is_right = given == truth, guess == truth
-    fixed, broken = int((is_right & ~was_right).sum()), int((was_right & ~is_right).sum())
-    counts = f"on {rows:,} held-out trusted rows, purifying fixed {fixed:,} labels and broke {broken:,}"
+    found, was_right, is_right = Comparison.of(guess, given, truth), given == truth, guess == truth
+    counts = f"on {rows:,} held-out trusted rows, purifying fixed {found.better:,} labels and broke {found.worse:,}"
     before = Estimate.of(was_right)
-    if chance_of_at_least(broken, fixed + broken) < HARM_LEVEL:
+    if found.is_harmful:
         return Assessment("harmful", f"The given labels were left alone: {counts}.", rows, before, before)
     if spread_differs(given, problem.given, problem.classes):
         return _unverified(
             f"{counts}, but their given labels are not spread like the data set's, so they are no fair sample"
         )
-    if chance_of_at_least(fixed, fixed + broken) < GAIN_LEVEL:
+    if found.is_gain:
         return Assessment("improved", f"The gain is verified: {counts}.", rows, before, Estimate.of(is_right))
     return Assessment(
         "unverified", f"The gain is not verified: {counts}, too few to tell.", rows, before, Estimate.of(is_right)

@@ -32,6 +32,19 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True)
+class _Some:
+    whole: Rows
+    rows: Tensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.rows), self.whole.shape[1]
+
+    def __getitem__(self, rows: slice | Tensor, /) -> Tensor:
+        return self.whole[self.rows[rows]]
+
+
+@dataclass(frozen=True)
 class Trusted:
     """Verified examples. Each field has one entry for each."""
 
@@ -80,6 +93,22 @@ class Problem:
         """The given label of each trusted example; UNLABELLED for one from outside."""
         rows = self.trusted.rows
         return torch.where(rows == OUTSIDE, UNLABELLED, self.given[rows])
+
+    def keeping(self, is_kept: Tensor) -> "Problem":
+        """Only these rows, and the trusted examples from outside."""
+        rows, place = is_kept.nonzero()[:, 0], torch.cat([is_kept.cumsum(0) - 1, torch.tensor([OUTSIDE])])
+        trusted, opinions = self.trusted, self.opinions
+        stays = is_kept[trusted.rows] | (trusted.rows == OUTSIDE)
+        trusted = Trusted(
+            trusted.features[stays], trusted.labels[stays], place[trusted.rows[stays]], trusted.fair[stays]
+        )
+        if opinions:
+            opinions = Opinions(
+                *(each[is_kept[opinions.rows]] for each in opinions._replace(rows=place[opinions.rows]))
+            )
+        return replace(
+            self, features=_Some(self.features, rows), given=self.given[rows], trusted=trusted, opinions=opinions
+        )
 
     @property
     def untrusted(self) -> Tensor:

@@ -14,7 +14,6 @@ from pathlib import Path
 
 from dmlp_cli.cleaning.fitting import Method
 from dmlp_cli.cleaning.inputs import Request
-from dmlp_cli.cleaning.result import solve
 from dmlp_cli.cleaning.workspace import Workspace
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Silent
@@ -88,5 +87,5 @@ def _refit(workspace: Workspace, method: Method, fingerprint: str) -> Board:
     workspace.memory.file.refresh()
     added = [entry.verdict.label for entry in workspace.memory.entries.values()]
     workspace.inputs = replace(workspace.inputs, confirmed={*workspace.inputs.confirmed, *added})
-    result = solve(workspace.job(Silent()), method, Silent())
+    result = workspace.solve(method, Silent())
     return Board.of(result.purified, result.soft_labels)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -58,7 +58,7 @@ class Driver:
         )
 
     def new_network(self, head: nn.Module) -> Network:
-        encoder = replace(self.encoder, module=deepcopy(self.encoder.module))
+        encoder = self.encoder.with_module(deepcopy(self.encoder.module))
         network = TopOnly(encoder, head, self.trunk) if self.settings.tune == "top" else Network(encoder, head)
         return network.on(self.store.device)
 

@@ -17,12 +17,12 @@ from dmlp_cli.networks.encoders import load_encoder, record_of
 from dmlp_cli.networks.models import Model
 from dmlp_cli.networks.network import frozen_network
 from dmlp_cli.progress import Reporter
+from dmlp_cli.purifier.assessment import Comparison
 from dmlp_cli.settings import DEFAULT_ENCODER, DEFAULT_METHOD, Optimisation
 from dmlp_cli.specs import Encoder, EncoderRequest
 from dmlp_cli.tensors import all_except
-from dmlp_cli.training import plan
+from dmlp_cli.training import guard, plan
 from dmlp_cli.training.driver import Driver
-from dmlp_cli.training.guard import Comparison, rows_to_hold_back
 from dmlp_cli.training.image_store import ImageStore
 from dmlp_cli.training.job import TrainingJob
 from dmlp_cli.training.loop import fit, start_method
@@ -58,11 +58,9 @@ def fit_network(job: TrainingJob, choices: Choices, reporter: Reporter) -> forma
     files = [all_files[row] for row in job.data.rows.tolist()]
     start = _start(job, choices, folder, files)
     encoder, size, levels = start.encoder, start.encoder.preprocessing.size, start.encoder.preprocessing.value_range
-    asked = replace(
-        asked, tune=asked.tune or ("top" if start.made_the_features and job.device.type != "cuda" else "all")
-    )
+    asked = replace(asked, tune=asked.tune or (plan.part_to_tune(job.device) if start.made_the_features else "all"))
     is_warm = start.made_the_features and not job.settings["given_labels"]
-    held_back, rows = _rows(job, asked, size, is_warm)
+    held_back, rows = _rows(job, asked, encoder, is_warm)
     settings = plan.plan(asked, encoder, len(rows), method.passes * method.cost)
     own: dict[str, Any] = {
         "encoder": start.name,
@@ -109,7 +107,7 @@ def fit_network(job: TrainingJob, choices: Choices, reporter: Reporter) -> forma
     if head and len(checked):
         linear = head(job.features().leading(job.width)[rows[checked]].float()).argmax(1)
         found = Comparison.of(store.outputs(network.eval(), checked).argmax(1), linear, given.labels[rows[checked]])
-        reporter.note(str(found))
+        reporter.note(guard.in_words(found))
         training |= {"beside_eac": asdict(found), "fell_back": found.is_harmful}
         if found.is_harmful:
             usual = job.typicality(job.features().leading(job.width))
@@ -145,20 +143,13 @@ def _start(job: TrainingJob, choices: Choices, folder: Images, files: list[str])
     )
 
 
-def _rows(job: TrainingJob, asked: Optimisation, size: int, is_warm: bool) -> tuple[Tensor, Tensor]:
+def _rows(job: TrainingJob, asked: Optimisation, encoder: Encoder, is_warm: bool) -> tuple[Tensor, Tensor]:
     """The rows to check on, and those to learn from. Any method but the default gets them all, as it was published."""
     given, is_default = job.data.supervision, job.offer.spec.name == DEFAULT_METHOD
-    held_back = rows_to_hold_back(given.trusted & (is_default and is_warm), given.labels, job.seed)
+    held_back = guard.rows_to_hold_back(given.trusted & (is_default and is_warm), given.labels, job.seed)
     rows = all_except(len(given.labels), held_back).nonzero()[:, 0]
     if is_default and is_warm and asked.tune == "top" and asked.epochs is None:
-        lots = torch.rand(len(rows), generator=torch.Generator().manual_seed(job.seed)) - given.trusted[rows].float()
-        # Trusted rows and those of small classes are kept first.
-        rows = rows[
-            (lots * torch.bincount(given.labels)[given.labels[rows]].sqrt())
-            .argsort()[: plan.most_rows(size)]
-            .sort()
-            .values
-        ]
+        rows = rows[plan.sample_for_top(given.keeping(rows, rows.device), encoder, job.seed)]
     return held_back, rows
 
 

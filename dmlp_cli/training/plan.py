@@ -2,20 +2,22 @@
 
 import time
 from dataclasses import replace
+from typing import Literal
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from dmlp_cli.settings import Optimisation
 from dmlp_cli.specs import Encoder
 from dmlp_cli.training.augmentation import Augmentation
 from dmlp_cli.training.driver import Driver
 from dmlp_cli.training.optimisation import with_defaults
+from dmlp_cli.training.supervision import Supervision
 
 # The whole network sees this many images.
 IMAGES_TO_SEE, FEWEST_EPOCHS, MOST_EPOCHS = 300_000, 6, 30
 # The top alone sees this many pixels, which takes a few minutes on two cores.
-PIXELS_TO_SEE, MOST_EPOCHS_FOR_TOP = 500_000_000, 5
+PIXELS_TO_SEE, MOST_EPOCHS_FOR_TOP = 500_000_000, 4
 # The default method sees at most this many times that, from a sample of the rows.
 LONGEST_RUN = 4
 # A method that costs more than this many plain passes gets fewer epochs.
@@ -32,8 +34,15 @@ def plan(asked: Optimisation, encoder: Encoder, rows: int, cost: float) -> Optim
     return with_defaults(asked, encoder.module, True, max(1, round(epochs)), rows, size)
 
 
-def most_rows(size: int) -> int:
-    return LONGEST_RUN * PIXELS_TO_SEE // size**2
+def part_to_tune(device: torch.device) -> Literal["top", "all"]:
+    return "all" if device.type == "cuda" else "top"
+
+
+def sample_for_top(given: Supervision, encoder: Encoder, seed: int) -> Tensor:
+    """As many rows as fit the longest run, in order. Trusted rows and those of small classes are taken first."""
+    lots = torch.rand(len(given.labels), generator=torch.Generator().manual_seed(seed)) - given.trusted.float()
+    order = (lots * torch.bincount(given.labels)[given.labels].sqrt()).argsort()
+    return order[: LONGEST_RUN * PIXELS_TO_SEE // encoder.preprocessing.size**2].sort().values
 
 
 def seconds_an_image(driver: Driver) -> float:

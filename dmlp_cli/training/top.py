@@ -1,7 +1,6 @@
 """Networks of which only the top learns. The frozen rest needs no backward pass, and can be shared."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -19,7 +18,7 @@ class Trunk:
 
     def __init__(self, encoder: Encoder, device: torch.device) -> None:
         assert encoder.shortcuts
-        self._network = Network(replace(encoder, module=encoder.shortcuts.trunk(encoder.module, device))).to(device)
+        self._network = Network(encoder.with_module(encoder.shortcuts.trunk(encoder.module, device))).to(device)
         self._last: tuple[Tensor, int, Tensor] | None = None
 
     def __deepcopy__(self, memo: object) -> "Trunk":

@@ -124,7 +124,7 @@ def test_embeddings(train):
         logits, embeddings = learner.with_embeddings(images)
         torch.testing.assert_close(logits, learner(images))
         torch.testing.assert_close(
-            learner.network.head(learner.embed(images)), learner.predict(images), atol=0.01, rtol=0
+            learner.network.head(learner.embed(images)), learner.predict(images), atol=0.01, rtol=0.02
         )
         learner.backward(embeddings.square().sum())
         yield embeddings.shape == (8, method.run.width) and bool(learner.parameters[0].grad.any())

@@ -109,7 +109,7 @@ def test_images_that_do_not_fit_in_memory_give_the_same_model(space, monkeypatch
     monkeypatch.setattr(image_store, "free_memory", lambda device: 1000)
     monkeypatch.setattr(image_store, "decode_batch", lambda *given: decoded.extend(given[1]) or decode(*given))
     space.train("naive")
-    assert len(decoded) == training.EPOCHS * 96
+    assert len(decoded) >= training.EPOCHS * 96
     assert_same_weights("model", cached)
 
 

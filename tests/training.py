@@ -53,10 +53,12 @@ class Workspace:
     def purified(self, network="resnet"):
         return self.folder / f"{network}-purified"
 
-    def train(self, method, network="resnet", epochs=EPOCHS, **settings):
+    def train(self, method, network="resnet", epochs=EPOCHS, tune="all", **settings):
         usual = {"purified": self.purified(network), "device": "cpu"}
         if method in IMAGE_METHODS:
-            usual["optimisation"] = api.Optimisation(epochs=epochs, batch_size=16, learning_rate=RATES[network])
+            usual["optimisation"] = api.Optimisation(
+                epochs=epochs, batch_size=16, learning_rate=RATES[network], tune=tune
+            )
         return api.train(method, **usual | settings)
 
     def model(self, method, network="resnet"):

@@ -41,6 +41,7 @@ class Refitter:
     def stop(self) -> None:
         with self._lock:
             self._is_stopped = True
+            self._wanted.set()
             if self._process.is_alive():
                 self._process.kill()
                 self._process.join()

@@ -16,6 +16,7 @@ from dmlp_cli.settings import Optimisation
 from dmlp_cli.specs import Encoder
 from dmlp_cli.training.image_store import ImageStore
 from dmlp_cli.training.learner import Predictor
+from dmlp_cli.training.optimisation import has_batch_norm
 from dmlp_cli.training.supervision import Supervision
 from dmlp_cli.training.top import TopOnly, Trunk
 
@@ -44,12 +45,17 @@ class Driver:
     supervision: Supervision | None = None
     flip: bool = True
     head: nn.Linear | None = None
-    """What every new classifier starts from."""
+    """The linear classifier on the frozen features."""
     networks: list[Predictor] = field(default_factory=list)
     clock: Clock = field(default_factory=Clock)
     shuffler: torch.Generator = field(default_factory=torch.Generator)
     metrics: dict[str, list[Tensor | float]] = field(default_factory=dict)
     on_progress: Callable[[float], None] = lambda passes: None
+
+    @property
+    def warm_head(self) -> nn.Linear | None:
+        """What new classifiers start from. Once batch norm learns, the features are no longer those that it knows."""
+        return self.head if self.settings.tune == "top" or not has_batch_norm(self.encoder.module) else None
 
     @cached_property
     def trunk(self) -> Trunk | None:

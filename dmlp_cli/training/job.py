@@ -77,7 +77,8 @@ class TrainingJob:
     def record(self, settings: dict[str, Any], *inputs: object) -> dict[str, Any]:
         """The run's settings as its model stores them, with a fingerprint of them and of the inputs."""
         settings, data, given = self.settings | settings, self.data, self.data.supervision
-        parts = (settings, data.classes, data.rows, given.labels, given.weights, given.noise_rate, *inputs)
+        telling = {name: value for name, value in settings.items() if (name, value) != ("tune", "all")}  # as in 0.1.0
+        parts = (telling, data.classes, data.rows, given.labels, given.weights, given.noise_rate, *inputs)
         labels = describe_labels(self.source, self.source_folder, self.out.path)
         return settings | {"fingerprint": formats.fingerprint(*parts), "purified": labels}
 

@@ -58,7 +58,8 @@ def fit_network(job: TrainingJob, choices: Choices, reporter: Reporter) -> forma
     files = [all_files[row] for row in job.data.rows.tolist()]
     start = _start(job, choices, folder, files)
     encoder, size, levels = start.encoder, start.encoder.preprocessing.size, start.encoder.preprocessing.value_range
-    asked = replace(asked, tune=asked.tune or (plan.part_to_tune(job.device) if start.made_the_features else "all"))
+    can_spare = start.made_the_features and not job.out.holds_first_version()
+    asked = replace(asked, tune=asked.tune or (plan.part_to_tune(job.device) if can_spare else "all"))
     is_warm = start.made_the_features and not job.settings["given_labels"]
     held_back, rows = _rows(job, asked, encoder, is_warm)
     settings = plan.plan(asked, encoder, len(rows), method.passes * method.cost)
@@ -166,7 +167,10 @@ def _warm_head(job: TrainingJob, held_back: Tensor, reporter: Reporter) -> nn.Li
 def _announce(job: TrainingJob, start: Start, driver: Driver, cost: float, reporter: Reporter) -> None:
     settings, rows = driver.settings, len(driver.rows)
     seconds = plan.seconds_an_image(driver) * cost * rows * (settings.epochs or 0) / processes.count()
-    part, head = "the top" if settings.tune == "top" else "all", "the purifier's head" if driver.head else "a new head"
+    part, head = (
+        "the top" if settings.tune == "top" else "all",
+        "the purifier's head" if driver.warm_head else "a new head",
+    )
     reporter.note(
         f"Training {job.offer.spec.name}: {part} of {start.name}, from {head}, on {rows:,} images at "
         f"{start.encoder.preprocessing.size} px for {settings.epochs} epochs on {job.device.type}. "

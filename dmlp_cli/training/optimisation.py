@@ -28,15 +28,18 @@ WARM_UP_SHARE = 0.05
 FEWEST_IN_A_BATCH, FEWEST_STEPS = 16, 16
 
 
+def has_batch_norm(backbone: nn.Module) -> bool:
+    return any(isinstance(module, nn.modules.batchnorm._BatchNorm) for module in backbone.modules())
+
+
 def with_defaults(
     asked: Optimisation, backbone: nn.Module, pretrained: bool, epochs: int, rows: int, size: int, batch_factor: int = 1
 ) -> Optimisation:
     # A small data set needs small batches to get enough steps.
     batch_size = max(FEWEST_IN_A_BATCH, min(batch_factor * (128 if size <= 128 else 64), rows // FEWEST_STEPS))
-    has_batch_norm = any(isinstance(module, nn.modules.batchnorm._BatchNorm) for module in backbone.modules())
-    peak = PEAK_RATES[asked.optimizer, has_batch_norm, pretrained]
+    peak = PEAK_RATES[asked.optimizer, has_batch_norm(backbone), pretrained]
     if asked.tune == "top" and pretrained:
-        batch_size, peak = min(batch_size, BATCH_FOR_TOP), peak * RATE_FOR_TOP[has_batch_norm]
+        batch_size, peak = min(batch_size, BATCH_FOR_TOP), peak * RATE_FOR_TOP[has_batch_norm(backbone)]
     return replace(
         asked,
         epochs=epochs if asked.epochs is None else asked.epochs,

@@ -31,6 +31,11 @@ class OutputFolder:
         processes.on_first(lambda: writing.check_replaceable(self.path, self._files, self.overwrite))
         return self._header(fingerprint) if not self.overwrite and (self.path / WEIGHTS).exists() else None
 
+    def holds_first_version(self) -> bool:
+        """Whether a run was cut short here by 0.1.0, which always tuned the whole network."""
+        saved = self.path / checkpoint.CHECKPOINT
+        return not self.overwrite and saved.exists() and checkpoint.read_header(saved)["format_version"] == 1
+
     def make_way(self, fingerprint: str) -> None:
         """Refuses to lose another run's result, finished or not. With `overwrite`, drops its checkpoint."""
         processes.on_first(lambda: (self._drop_checkpoint if self.overwrite else self._check_free)(fingerprint))

@@ -29,6 +29,7 @@ def plan(asked: Optimisation, encoder: Encoder, rows: int, cost: float) -> Optim
     size = encoder.preprocessing.size
     if asked.tune == "top":
         epochs = min(MOST_EPOCHS_FOR_TOP, PIXELS_TO_SEE / (rows * size**2)) * min(1, MOST_COST / cost)
+        epochs = max(epochs, 2) if cost > 1 else epochs  # such methods often spend the first on warming up
     else:
         epochs = min(MOST_EPOCHS, max(FEWEST_EPOCHS, IMAGES_TO_SEE // rows))
     return with_defaults(asked, encoder.module, True, max(1, round(epochs)), rows, size)

@@ -60,7 +60,7 @@ class Run:
 
     def learner(self, head: nn.Module | None = None) -> Learner:
         """A copy of the encoder under `head`, by default a linear classifier. The first one is shipped."""
-        if head is None and (head := deepcopy(self._driver.head)) is None:
+        if head is None and (head := deepcopy(self._driver.warm_head)) is None:
             head = nn.Linear(self.width, self.supervision.classes)
             nn.init.normal_(head.weight, std=HEAD_SPREAD)
             nn.init.zeros_(head.bias)
@@ -115,7 +115,7 @@ class Run:
     @property
     def is_warm(self) -> bool:
         """Whether a new learner starts from the purifier's classifier."""
-        return self._driver.head is not None
+        return self._driver.warm_head is not None
 
     def for_all_rows(self, compute: Callable[[Tensor], Tensor]) -> Tensor:
         """`compute(batch of rows)` over every row in order, shared among the processes and known to all."""

@@ -36,23 +36,23 @@ class Trunk:
 
 
 class TopOnly(Network):
-    """Without a trunk, the last third of the backbone's layers learn, and the others keep their statistics too."""
+    """Without a trunk, the last third of the layers learn. Batch norm keeps the statistics that the head knows."""
 
     def __init__(self, encoder: Encoder, head: nn.Module, trunk: Trunk | None) -> None:
         super().__init__(encoder, head)
         layers = [module for module in self.backbone.modules() if next(module.parameters(False), None) is not None]
-        self._frozen = layers[: len(layers) - max(1, round(TOP_SHARE * len(layers)))]
+        frozen = layers[: len(layers) - max(1, round(TOP_SHARE * len(layers)))]
         self._trunk = trunk
         self._top: Callable[[nn.Module, Tensor], Tensor] | None = None
         if trunk and encoder.shortcuts:
             self._top, tuned = encoder.shortcuts.top, {*map(id, encoder.shortcuts.tuned(self.backbone))}
-            self._frozen = [layer for layer in layers if id(next(layer.parameters(False))) not in tuned]
-        for parameter in (parameter for layer in self._frozen for parameter in layer.parameters(False)):
+            frozen = [layer for layer in layers if id(next(layer.parameters(False))) not in tuned]
+        for parameter in (parameter for layer in frozen for parameter in layer.parameters(False)):
             parameter.requires_grad_(False)
 
     def train(self, mode: bool = True) -> Any:
         super().train(mode)
-        for layer in self._frozen:
+        for layer in self.backbone.modules():
             layer.training = layer.training and not isinstance(layer, nn.modules.batchnorm._BatchNorm)
         return self
 

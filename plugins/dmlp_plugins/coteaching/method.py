@@ -15,6 +15,7 @@ def exchange(first: Tensor, second: Tensor, forget_rate: float) -> tuple[Tensor,
 
 class CoTeaching(Method):
     options: Options
+    cost = 1.6
 
     def __init__(self, options: Options, run: Run) -> None:
         super().__init__(options, run)

@@ -5,7 +5,9 @@ from dmlp_cli.plugin import MethodSpec, check_range, hookimpl, option
 
 @dataclass(frozen=True)
 class Options:
-    warm_up_share: float = option(0.1, "The share of the epochs trained with plain cross-entropy; at least one epoch.")
+    warm_up_share: float = option(
+        0.1, "The share of the epochs trained with plain cross-entropy; at least one, from a new head."
+    )
     clean_threshold: float = option(0.5, "A row keeps its label if it is clean with more than this probability.")
     sure_share: float | None = option(
         None,

@@ -17,13 +17,13 @@ RAMP_SHARE = 16 / 300
 
 class DivideMix(Method):
     options: Options
-    passes = 2
+    passes, cost = 2, 5.0
 
     def __init__(self, options: Options, run: Run) -> None:
         super().__init__(options, run)
         given = run.supervision
         self.learners = (run.learner(), run.learner())
-        self.warm_up_epochs = max(1, round(options.warm_up_share * run.epochs))
+        self.warm_up_epochs = max(0 if run.is_warm else 1, round(options.warm_up_share * run.epochs))
         self.lambda_u = (
             default_lambda_u(given.noise_rate, given.classes) if options.lambda_u is None else options.lambda_u
         )
@@ -69,14 +69,15 @@ class DivideMix(Method):
             images, labelled = run.images(rows, views=VIEWS), VIEWS * len(rows)
             if len(noisy_rows):
                 images = torch.cat([images, run.images(noisy_rows, views=VIEWS)])
-            own = learner.predict(images).softmax(1)
+            seen = run.shared(images)
+            own = learner.predict(seen).softmax(1)
             labels = one_hot(given.labels[rows], given.classes).float()
             targets = refine_labels(
                 labels, cleanness[rows], own[:labelled].unflatten(0, (VIEWS, -1)), options.temperature
             )
             targets = targets.repeat(VIEWS, 1)
             if len(noisy_rows):
-                both = torch.cat([own[labelled:], peer.predict(images[labelled:]).softmax(1)])
+                both = torch.cat([own[labelled:], peer.predict(seen[labelled:]).softmax(1)])
                 guessed = guess_labels(both.unflatten(0, (2 * VIEWS, -1)), options.temperature)
                 targets = torch.cat([targets, guessed.repeat(VIEWS, 1)])
 

@@ -31,7 +31,7 @@ def early_learning_term(logits: Tensor, targets: Tensor) -> Tensor:
 
 class ELRPlus(Method):
     options: Options
-    passes = 2
+    passes, cost = 2, 1.7
 
     def __init__(self, options: Options, run: Run) -> None:
         super().__init__(options, run)

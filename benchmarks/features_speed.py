@@ -1,4 +1,7 @@
-"""Images a second of dmlp features and of the usual float32 timm and DataLoader loop, without model loading."""
+"""Images a second of dmlp features and of the usual float32 timm and DataLoader loop, without model loading.
+
+Both sides see the same central square at the same size, so this shows the runtime alone.
+"""
 
 import argparse
 import inspect
@@ -61,7 +64,14 @@ def with_dmlp(
         table, out, watch = Path(scratch, GIVEN), Path(scratch, FEATURES), Stopwatch()
         write_labels(table, (file.relative_to(folder).as_posix() for file in files), ("photo" for _ in files))
         dmlp_cli.features(
-            folder, labels=table, encoder=encoder, image_size=size, out=out, device=str(device), reporter=watch
+            folder,
+            labels=table,
+            encoder=encoder,
+            image_size=size,
+            crop=True,
+            out=out,
+            device=str(device),
+            reporter=watch,
         )
         return load_file(out)["features"].float(), watch.seconds
 
@@ -113,7 +123,7 @@ def main() -> None:
             ours, our_seconds = with_dmlp(folder, part, encoder, size, device)
             usual, usual_seconds = with_timm(part, encoder, size, device)
 
-    cosine = torch.cosine_similarity(ours, usual)
+    cosine = torch.cosine_similarity(ours[:, : usual.shape[1]], usual)
     source = f"from {folder.name}" if args.images else "JPEGs of {} x {}".format(*args.photo_size)
     notes = ", float32" * args.float32 + ", random weights" * args.random_weights
     row = [f"{len(files):,} {source}", f"{args.encoder} at {size} px{notes}"]

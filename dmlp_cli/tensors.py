@@ -1,11 +1,17 @@
 """Small tensor helpers that every layer uses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 CHUNK_CELLS = {"cpu": 1 << 20, "cuda": 1 << 26}
+
+
+def tensor_of(values: Iterable[float], dtype: type = np.int64) -> Tensor:
+    """Several times quicker than `torch.tensor` on a long list."""
+    return torch.from_numpy(np.fromiter(values, dtype))
 
 
 def mask_of(rows: int, chosen: Tensor | list[int]) -> Tensor:

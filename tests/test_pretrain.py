@@ -193,7 +193,7 @@ def test_a_vision_transformer(case, method):
     )
     assert end.shape[2:] == (2, 2)
     assert 0 < (end - start).abs().max() < 0.01
-    assert api.features("images", encoder="vit1", device="cpu").width == len(end)
+    assert api.features("images", encoder="vit1", device="cpu").width == 3 * len(end)
 
 
 def test_continuing_from_a_folder(case):

@@ -111,7 +111,7 @@ def test_trusted_images_kept_elsewhere(photos, tmp_path):
     dmlp("purify", "--val-features", "val.safetensors").ok()
     assert photos.accuracy(column("label")) > 0.95
     encode(other.source, "--out", "val.safetensors", "--image-size", 3)
-    dmlp("purify", "--val-features", "val.safetensors").refused("same --encoder and --image-size")
+    dmlp("purify", "--val-features", "val.safetensors").refused("same --encoder, --image-size and --crop")
 
 
 def test_new_labels_join_stored_features_by_id(photos):

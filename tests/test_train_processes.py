@@ -55,7 +55,7 @@ with processes.joined(torch.device("cpu")):
 
 def test_a_killed_run_resumes_to_the_same_weights(space):
     command = ["train", "--method", "dividemix", "--purified", space.purified(), "--device", "cpu"]
-    command += ["--epochs", EPOCHS, "--batch-size", 16, "--learning-rate", RATES["resnet"]]
+    command += ["--epochs", EPOCHS, "--batch-size", 16, "--learning-rate", RATES["resnet"], "--tune", "all"]
     assert run_python("-c", KILLED, *command).code == -signal.SIGKILL
     assert len(metrics()) == 2
     assert "Resuming after epoch" in dmlp(*command).ok().stderr
@@ -64,7 +64,7 @@ def test_a_killed_run_resumes_to_the_same_weights(space):
 
 def test_every_method_trains_in_two_processes(space):
     Path("replicas.py").write_text(REPLICAS)
-    usual = {"epochs": EPOCHS, "batch_size": 16, "learning_rate": RATES["resnet"]}
+    usual = {"epochs": EPOCHS, "batch_size": 16, "learning_rate": RATES["resnet"], "tune": "all"}
     settings = {method: usual if method in IMAGE_METHODS else {} for method in METHODS}
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     launch = ["-m", "torch.distributed.run", "--nproc-per-node", 2, "--local-addr", "127.0.0.1"]

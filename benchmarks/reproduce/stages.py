@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +106,7 @@ class Pipeline:
 
     def _train(self, method: str, out: Path, seed: int, **settings: Any) -> Scores:
         purified = out.parent / "purified"
+        settings["optimisation"] = replace(settings["optimisation"], tune="all")
         dmlp_cli.train(method, purified=purified, monitor=self.data.test, out=out, seed=seed, **settings, **self._usual)
         curve = [json.loads(line)["monitor_accuracy"] for line in (out / METRICS).read_text().splitlines()]
         return {"best": max(curve), "last": curve[-1]}

@@ -24,6 +24,8 @@ class Images:
     count: int
     size: tuple[int, int]
     suffix: str
+    are_distinct: bool = False
+    """The audit would take linked files for copies."""
 
     def __str__(self) -> str:
         return f"{self.count:,} {self.suffix} of {self.size[0]} x {self.size[1]}"
@@ -37,10 +39,10 @@ class Images:
         if not folder.exists():
             folder.mkdir()
             with tempfile.TemporaryDirectory(dir=".") as scratch:
-                make_photos(Path(scratch), ORIGINALS, self.size)
+                make_photos(Path(scratch), self.count if self.are_distinct else ORIGINALS, self.size)
                 originals = [self._converted(path) for path in sorted(Path(scratch).iterdir())]
                 for row, name in enumerate(self.ids):
-                    os.link(originals[row % ORIGINALS], f"{folder}/{name}")
+                    os.link(originals[row % len(originals)], f"{folder}/{name}")
             cases.write_labels(self.table, self.ids, [row % ORIGINALS for row in range(self.count)])
         return folder
 

@@ -20,6 +20,7 @@ SHAPES = {
     "usual": Shape(5_000, 384, 10),
     "table": Shape(100_000, 32, 10),
     "classes": Shape(2_000, 384, 1_000),
+    "more-classes": Shape(5_000, 384, 5_000),
     "wide": Shape(3_000, 2_048, 14),
 }
 IMAGES = {
@@ -27,12 +28,17 @@ IMAGES = {
     "png": (50, (1024, 768), "png"),
     "files": (20_000, (16, 16), "jpg"),
     "photos": (30, (500, 375), "jpg"),
+    "distinct": (300, (160, 120), "jpg"),
     "small": (500, (32, 32), "jpg"),
 }
 FEWEST_IMAGES, FEWEST_ROWS = 16, 300
 TINY_NETWORK, SMALL_SIDE, SELECTED = "test_resnet", 32, 100
 # A backward pass is two products for each one of the forward pass.
 TRAINING_PASSES = 3
+# Four epochs in which a third of the network learns.
+TOP_PASSES = 4 * (2 + TRAINING_PASSES) / 3
+TINY_TRANSFORMER, TRANSFORMER_SIDE = "test_vit", 160
+VOTES_A_ROW, ANNOTATORS = 3, 50
 ON_CPU = ("--device", "cpu")
 PURIFY_ARRAYS = """
 import sys, numpy, dmlp_cli
@@ -60,7 +66,7 @@ class Job:
 
 def _images(kind: str, factor: float) -> inputs.Images:
     count, size, suffix = IMAGES[kind]
-    images = inputs.Images(kind, max(FEWEST_IMAGES, round(count * factor)), size, suffix)
+    images = inputs.Images(kind, max(FEWEST_IMAGES, round(count * factor)), size, suffix, kind == "distinct")
     images.folder()
     return images
 
@@ -79,7 +85,7 @@ def _purifying(data: Synthetic) -> float:
     return floors.products(partial(purify_auto, _problem(data)))
 
 
-def _through_network(images: inputs.Images, architecture: str | None, size: int, passes: int = 1) -> float:
+def _through_network(images: inputs.Images, architecture: str | None, size: int, passes: float = 1) -> float:
     network = floors.forward_pass(architecture, size) if architecture else 0.0
     return floors.decoding(images, size) + floors.tables(images.table) + passes * images.count * network
 
@@ -108,6 +114,17 @@ def purify(kind: str, factor: float) -> Job:
     check = ["--no-check-order"] * (data.shape.rows < max(10 * data.shape.classes, data.shape.width))
     command = (*DMLP, "purify", "--features", matrix, "--labels", given, "--val", trusted, "--out", out, *check)
     return Job(data.shape, (*command, *ON_CPU), lambda: floors.tables(given, trusted) + _purifying(data), out=out)
+
+
+def purify_votes(factor: float) -> Job:
+    data, matrix, given, *_ = _embeddings("usual", factor)
+    votes, random = Path("votes.csv"), np.random.default_rng(0)
+    rows = np.arange(data.shape.rows).repeat(VOTES_A_ROW)
+    labels = np.where(random.random(len(rows)) < 0.3, random.permutation(data.truth[rows]), data.truth[rows])
+    cells = np.stack([rows, labels, random.integers(ANNOTATORS, size=len(rows))], 1)
+    np.savetxt(votes, cells, "%d", ",", header="id,label,annotator", comments="")
+    command = (*DMLP, "purify", "--features", matrix, "--labels", given, "--votes", votes, "--out", "voted", *ON_CPU)
+    return Job(f"{data.shape}; {len(rows):,} votes", command, lambda: floors.tables(given, votes) + _purifying(data))
 
 
 def purify_arrays(factor: float) -> Job:
@@ -144,6 +161,29 @@ def train(factor: float) -> Job:
     return _one_epoch(_images("small", factor), words, TRAINING_PASSES, Path("model"))
 
 
+def _tunable(factor: float) -> tuple[inputs.Images, Path]:
+    return _images("distinct", factor), features("distinct", TINY_TRANSFORMER, TRANSFORMER_SIDE, factor).result()
+
+
+def purify_images(factor: float, *flags: str, passes: float = 0) -> Job:
+    (images, matrix), out = _tunable(factor), Path("distinct-purified" + "".join(flags))
+    work = partial(_through_network, images, TINY_TRANSFORMER, TRANSFORMER_SIDE, passes) if passes else lambda: 0.0
+    command = (*DMLP, "purify", "--features", matrix, "--out", out, *flags, *ON_CPU)
+    return Job(f"{images}; {TINY_TRANSFORMER}", command, work, out=out)
+
+
+def train_default(factor: float) -> Job:
+    source, out = purify_images(factor), Path("tuned")
+    work = partial(_through_network, _images("distinct", factor), TINY_TRANSFORMER, TRANSFORMER_SIDE, TOP_PASSES)
+    return Job(source.input, (*DMLP, "train", "--purified", source.result(), "--out", out, *ON_CPU), work, out=out)
+
+
+def predict_top(factor: float) -> Job:
+    images, model = _images("distinct", factor), train_default(factor)
+    words = (*DMLP, "predict", images.name, "--model", model.result(), "--top", 3, "--out", "top.csv", *ON_CPU)
+    return Job(model.input, words, partial(_through_network, images, TINY_TRANSFORMER, TRANSFORMER_SIDE))
+
+
 def pretrain(factor: float) -> Job:
     images = _images("small", factor)
     return _one_epoch(images, ("pretrain", images.name), 2 * TRAINING_PASSES, Path("encoder"))
@@ -175,11 +215,17 @@ SIZED: dict[str, Callable[[float], Job]] = {
     "purify": partial(purify, "usual"),
     "purify-table": partial(purify, "table"),
     "purify-classes": partial(purify, "classes"),
+    "purify-more-classes": partial(purify, "more-classes"),
+    "purify-votes": purify_votes,
+    "purify-images": purify_images,
+    "purify-adapt": lambda factor: purify_images(factor, "--adapt", passes=3 * TOP_PASSES + 2),
     "purify-wide": partial(purify, "wide"),
     "purify-arrays": purify_arrays,
     "evaluate-labels": evaluate_labels,
     "train-eac": train_eac,
     "train": train,
+    "train-default": train_default,
+    "predict-top": predict_top,
     "pretrain": pretrain,
     "evaluate": partial(use_model, "evaluate"),
     "predict": partial(use_model, "predict"),

@@ -5,10 +5,10 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-import torch
 from torch import Tensor
 
 from dmlp_cli.errors import DmlpError, some_of
+from dmlp_cli.tensors import tensor_of
 
 MOST_CLASSES = 50_000
 WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")
@@ -64,11 +64,11 @@ class Classes:
 
     def codes(self, labels: Sequence[str]) -> Tensor:
         """Class numbers for labels from the sources, with -1 for a blank."""
-        return torch.tensor(list(map(self._code.__getitem__, labels)), dtype=torch.long)
+        return tensor_of(map(self._code.__getitem__, labels))
 
     def codes_or_blank(self, labels: Sequence[str]) -> Tensor:
         """As `codes`, with -1 for a label that no source had."""
-        return torch.tensor([self._code.get(label, -1) for label in labels], dtype=torch.long)
+        return tensor_of(self._code.get(label, -1) for label in labels)
 
     def spell(self, codes: Tensor) -> list[str]:
         return list(map([*self.names, ""].__getitem__, codes.tolist()))

@@ -41,7 +41,7 @@ from dmlp_cli.networks.inference import batch_size_for, batches_of
 from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.progress import Reporter, Silent
 from dmlp_cli.settings import DEFAULT_ENCODER, TableOptions
-from dmlp_cli.specs import Encoder, EncoderRequest
+from dmlp_cli.specs import Encoder, EncoderRecord, EncoderRequest
 
 ROWS_COPIED_AT_ONCE = 1024
 
@@ -98,25 +98,14 @@ def features(
             "label_column": tables.label_column,
         }
         has_grown = known and 2 * int((kept >= 0).sum()) >= min(len(files), len(known.files))
-        # Features that were made from the central square stay so, since models may have been fitted on them.
-        was_cropped = earlier and earlier.encoder and earlier.encoder.preprocessing.crop_mode == "center"
-        is_whole = not (crop or (was_cropped and earlier and earlier.encoder and earlier.encoder.name == str(encoder)))
-        loaded = _load_encoder(
-            str(encoder), asked, source, list(filter(None, files)), earlier if has_grown else None, is_whole
-        )
-        record, size, levels = (
-            record_of(loaded, str(encoder)),
-            loaded.preprocessing.size,
-            loaded.preprocessing.value_range,
-        )
+        is_whole = not (crop or _was_cropped(earlier, str(encoder)))
+        like = earlier if has_grown else None
+        loaded = _load_encoder(str(encoder), asked, source, list(filter(None, files)), like, is_whole)
+        record = record_of(loaded, str(encoder))
+        size, levels = loaded.preprocessing.size, loaded.preprocessing.value_range
         if not isinstance(levels, str):
             reporter.note(f"Deep images are read from {levels[0]:g} (black) to {levels[1]:g} (white).")
-        before = earlier.encoder if earlier else None
-        has_all = earlier and earlier.sketches
-        if not (before and has_all) or (before.fingerprint, before.preprocessing.value_range) != (
-            record.fingerprint,
-            levels,
-        ):
+        if not _can_be_kept(earlier, record):
             kept.fill_(-1)
         rows = [row for row in (kept < 0).nonzero()[:, 0].tolist() if row not in listing.problems]
         rows = [rows[at] for at in source.reading_order([files[row] for row in rows])]
@@ -192,6 +181,18 @@ def _check_output(out: Path, overwrite: bool, table: Path | None) -> FeatureSet 
     raise DmlpError(
         f"{out} is not a features file of this dmlp. Choose another --out, or pass --overwrite to replace it."
     )
+
+
+def _was_cropped(earlier: FeatureSet | None, name: str) -> bool:
+    """Features that were made from the central square stay so, since models may have been fitted on them."""
+    record = earlier.encoder if earlier else None
+    return bool(record and (record.name, record.preprocessing.crop_mode) == (name, "center"))
+
+
+def _can_be_kept(earlier: FeatureSet | None, now: EncoderRecord) -> bool:
+    if not (earlier and earlier.sketches and (before := earlier.encoder)):
+        return False
+    return (before.fingerprint, before.preprocessing.value_range) == (now.fingerprint, now.preprocessing.value_range)
 
 
 def _load_encoder(

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +21,7 @@ from dmlp_cli.data.tables.table import REJECTIONS, as_table, read_grid
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.settings import TableOptions
 from dmlp_cli.specs import EncoderRecord
+from dmlp_cli.tensors import tensor_of
 from dmlp_cli.terms import REASON_MEANINGS
 
 LABELS, SUMMARY, REPORT = "labels.csv", "summary.json", "report.html"
@@ -149,7 +151,7 @@ def read_purified(folder: Path, encoding: str | None = None) -> Purified:
                 values[cell] = float(cell.replace(",", ".") or "nan")
             except ValueError as error:
                 raise DmlpError(f"{table.where(cells.index(cell))}: {cell!r} is not a number.") from error
-        return torch.tensor(list(map(values.__getitem__, cells)))
+        return tensor_of(map(values.__getitem__, cells), np.float32)
 
     meant = {action: "drop" if action.lower() in REJECTIONS else action.lower() for action in set(actions)}
     if unknown := [action for action, name in meant.items() if name not in ACTIONS]:
@@ -158,7 +160,7 @@ def read_purified(folder: Path, encoding: str | None = None) -> Purified:
     actions = list(map(meant.__getitem__, actions))
     renamed = formats.unpack(formats.read_tensors(folder / SOFT_LABELS, "files")["files"])
     files = [renamed.get(name, name) for name in table.ids] if summary["inputs"]["images"] else None
-    flagged = torch.tensor([flag.lower() in ("true", "1") for flag in flags])
+    flagged = tensor_of(map({flag for flag in set(flags) if flag.lower() in ("true", "1")}.__contains__, flags), bool)
     purified = Purified(
         table.ids,
         table.labels,

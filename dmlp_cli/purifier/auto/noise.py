@@ -58,7 +58,7 @@ class NoiseModel:
 
     def log_likelihood(self, given: Tensor, chain: Tensor, predicted: Tensor, sureness: Tensor) -> Tensor:
         """(..., classes): log P(given | class). A row of its predicted class is easy, and less often wrong."""
-        likelihood, odds = self._on_hard_rows[given, chain], self._hard_odds[chain, predicted]
+        likelihood, odds = self._on_hard_rows(given, chain), self._hard_odds[chain, predicted]
         sign = torch.where(given == predicted, -1, 1)
         eased = logsigmoid(sign * (odds + ease(sureness, self.hardness).log())) - logsigmoid(sign * odds)
         return likelihood.scatter_add_(-1, predicted[..., None], (eased * (given != UNLABELLED))[..., None])
@@ -72,12 +72,16 @@ class NoiseModel:
     def _hard_odds(self) -> Tensor:
         return self.odds - math.log(self.usual_ease)
 
-    @cached_property
-    def _on_hard_rows(self) -> Tensor:
-        table = self.destinations + logsigmoid(self._hard_odds)
-        table.diagonal(dim1=0, dim2=2).copy_(logsigmoid(-self._hard_odds))
-        table[UNLABELLED] = 0
-        return table
+    def _on_hard_rows(self, given: Tensor, chain: Tensor) -> Tensor:
+        """Looked up in a table of every label or, with thousands of classes, of only these."""
+        labels = torch.arange(UNLABELLED, len(self.destinations) - 1, device=given.device)
+        at = given - UNLABELLED
+        if given.numel() < len(labels):
+            labels, at = given.unique(return_inverse=True)
+        table, own = self.destinations[labels].add_(logsigmoid(self._hard_odds)), torch.arange(len(labels))
+        table[own, :, labels] = logsigmoid(-self._hard_odds).T[labels]
+        table[labels == UNLABELLED] = 0
+        return table[at, chain]
 
 
 def ease(probability: Tensor, hardness: float) -> Tensor:

@@ -24,7 +24,9 @@ class ByFeatures:
 
     def __init__(self, features: Rows, rows: Tensor) -> None:
         """`rows` are those that the measure adapts to."""
-        self.points, self.rows_per_cell = evened_out(features, rows), 1024 if len(rows) < FEW_ROWS else 160
+        self.points = evened_out(features, rows)
+        # Narrow rows cost so little to compare that fewer, larger cells are quicker.
+        self.rows_per_cell = 1024 if len(rows) < FEW_ROWS else 160 if self.points.shape[1] > WIDTH // 2 else 400
         self.surest = SUREST_SHARE * chance_distance(self.points[_shuffled(rows)[:ROWS_TO_FIT]], len(rows))
 
     def is_candidate(self, first: Tensor, second: Tensor, similarity: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ import typer
 from PIL import Image
 
 from dmlp_cli import registry
-from dmlp_cli.cli.main import PLUGGED, app, main
+from dmlp_cli.cli.main import PLUGGED, app, run
 
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
 
@@ -68,10 +68,10 @@ def dmlp(*args):
     """Run the command line in this process. An exception that would show as a traceback is raised."""
     stdout, stderr, code = io.StringIO(), io.StringIO(), 0
     argv = ["dmlp", *map(str, args)]
-    # main() freezes the collector for a quick exit, which would keep every test's garbage alive.
+    # run() freezes the collector for a quick exit, which would keep every test's garbage alive.
     with patch.object(sys, "argv", argv), patch.object(gc, "freeze"), redirect_stdout(stdout), redirect_stderr(stderr):
         try:
-            main()
+            run()
         except SystemExit as stop:
             code = stop.code or 0
     return Result(code, stdout.getvalue(), stderr.getvalue(), argv[1])

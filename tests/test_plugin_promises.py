@@ -139,3 +139,17 @@ def test_a_spec_without_a_version_is_version_1():
 def test_the_python_api_leaves_its_process_as_it_was(tmp_path):
     make_images(tmp_path)
     run_python("-c", UNTOUCHED).ok()
+
+
+def test_the_quick_exit_keeps_output_exit_handlers_and_failures():
+    program = """
+import atexit, sys
+from dmlp_cli.cli.process import leaving_quickly
+with leaving_quickly():
+    atexit.register(print, "handled", end="")
+    print("said", end=" ")
+    sys.exit(int(sys.argv[1]))
+"""
+    for code in (0, 3):
+        result = run_python("-c", program, code)
+        assert (result.code, result.stdout) == (code, "said handled")

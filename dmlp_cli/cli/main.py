@@ -10,7 +10,7 @@ import typer
 from dmlp_cli.cli import label_commands, model_commands, plugin_commands
 from dmlp_cli.cli.flags import Command, with_option_groups
 from dmlp_cli.cli.plugin_flags import command_class
-from dmlp_cli.cli.process import tune_process
+from dmlp_cli.cli.process import leaving_quickly, tune_process
 from dmlp_cli.cli.terminal import say
 from dmlp_cli.errors import DmlpError
 
@@ -50,6 +50,11 @@ def _root(
 
 
 def main() -> None:
+    with leaving_quickly():
+        run()
+
+
+def run() -> None:
     tune_process()
     try:
         app(prog_name="dmlp")

@@ -1,11 +1,15 @@
 """Settings for the whole process. The command line owns its process, and the Python API changes none of them."""
 
+import atexit
 import ctypes
 import gc
 import logging
 import os
 import platform
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from dmlp_cli import limits
 
@@ -27,3 +31,22 @@ def tune_process() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(M_TRIM_THRESHOLD, 1 << 30)
+
+
+@contextmanager
+def leaving_quickly() -> Iterator[None]:
+    """After a success, skip the fifth of a second that unloading torch takes. Threads and exit handlers still end."""
+    succeeded = False
+
+    @atexit.register  # the first to be registered is the last to run
+    def leave() -> None:
+        if succeeded:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(0)
+
+    try:
+        yield
+    except SystemExit as end:
+        succeeded = not end.code
+        raise

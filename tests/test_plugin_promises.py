@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 from torch.nn.functional import cross_entropy
 
@@ -153,3 +154,11 @@ with leaving_quickly():
     for code in (0, 3):
         result = run_python("-c", program, code)
         assert (result.code, result.stdout) == (code, "said handled")
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    for name in ("café", "thé"):
+        (tmp_path / "photos" / name).mkdir(parents=True)
+        Image.new("RGB", (8, 8)).save(tmp_path / "photos" / name / "one.png")
+    words = ("-m", "dmlp_cli", "features", "photos", "--encoder", "pixels")
+    assert "caf\\xe9" in run_python(*words, env={"PYTHONIOENCODING": "ascii"}).ok().stdout

@@ -1,6 +1,7 @@
 """The `dmlp` program: its commands, and how failures reach the user."""
 
 import gc
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -50,6 +51,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a class's name
+        sys.stdout.reconfigure(errors="backslashreplace")
     with leaving_quickly():
         run()
 

@@ -24,6 +24,17 @@ def all_except(rows: int, left_out: Tensor | list[int]) -> Tensor:
     return ~mask_of(rows, left_out)
 
 
+def random_order(rows: int, seed: int = 0) -> Tensor:
+    return torch.randperm(rows, generator=torch.Generator().manual_seed(seed))
+
+
+def followed_to_the_end(leaders: Tensor) -> Tensor:
+    """Each row's leader's leader, and so on, up to one that leads itself."""
+    while not torch.equal(further := leaders[leaders], leaders):
+        leaders = further
+    return leaders
+
+
 def chunks(rows: int, cells_per_row: int, device: torch.device) -> Iterator[slice]:
     """Slices small enough to stay in a CPU's cache, or large enough to keep a GPU busy."""
     size = max(256, CHUNK_CELLS.get(device.type, CHUNK_CELLS["cpu"]) // cells_per_row)

@@ -8,7 +8,7 @@ from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.purifier.neighbours import chance_distance
 from dmlp_cli.purifier.problem import Rows
 from dmlp_cli.purifier.whitening import Whitening
-from dmlp_cli.tensors import chunks
+from dmlp_cli.tensors import chunks, random_order
 
 CPU = torch.device("cpu")
 WIDTH, ROWS_TO_FIT = 192, 4096
@@ -55,4 +55,4 @@ def evened_out(features: Rows, rows: Tensor, axes: int = WIDTH, least_damping: f
 
 
 def _shuffled(rows: Tensor) -> Tensor:
-    return rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))]
+    return rows[random_order(len(rows))]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.purifier.neighbours import RESOLUTION, nearest
+from dmlp_cli.tensors import followed_to_the_end, random_order
 
 NEIGHBOURS = 10
 # The share of rows that may pass the cut by chance, where rows vary in only a few ways.
@@ -40,7 +41,7 @@ class Likeness(Protocol):
 def find_copies(likeness: Likeness, rows: Tensor) -> Tensor:
     """For each of `rows`, which are all different, the place in `rows` of the first one in its group."""
     leaders = torch.arange(len(rows))
-    searched = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))
+    searched = random_order(len(rows))
     for _ in range(MOST_SEARCHES):
         if len(searched) < 2:
             break
@@ -59,8 +60,7 @@ def connect(leaders: Tensor, first: Tensor, second: Tensor) -> Tensor:
     while (apart := leaders[first] != leaders[second]).any():
         first, second = leaders[first[apart]], leaders[second[apart]]
         leaders = leaders.scatter_reduce(0, first.maximum(second), first.minimum(second), "amin")
-        while not torch.equal(further := leaders[leaders], leaders):
-            leaders = further
+        leaders = followed_to_the_end(leaders)
     return leaders
 
 

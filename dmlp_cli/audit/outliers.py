@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from dmlp_cli.purifier.neighbours import nearest
 from dmlp_cli.purifier.problem import UNLABELLED, Rows
 from dmlp_cli.purifier.whitening import WHITENING_ROWS, Whitening
-from dmlp_cli.tensors import chunks
+from dmlp_cli.tensors import chunks, random_order
 
 CPU = torch.device("cpu")
 NEIGHBOURS, SMOOTHED_OVER = 10, 5
@@ -33,8 +33,8 @@ class Typicality:
 
     @classmethod
     def fit(cls, features: Rows, labels: Tensor, worth: Tensor) -> "Typicality":
-        classes, generator = int(labels.max()) + 1, torch.Generator().manual_seed(0)
-        rows = torch.randperm(len(labels), generator=generator)[: max(ROWS_FOR_CENTRES, ROWS_PER_CENTRE * classes)]
+        classes = int(labels.max()) + 1
+        rows = random_order(len(labels))[: max(ROWS_FOR_CENTRES, ROWS_PER_CENTRE * classes)]
         sums, rows = torch.zeros(classes, features.shape[1]), rows.sort().values
         for part in chunks(len(rows), features.shape[1], CPU):
             sums.index_add_(0, labels[rows[part]], _unit(features[rows[part]]) * worth[rows[part], None])
@@ -97,7 +97,7 @@ def _unit(rows: Tensor) -> Tensor:
 
 
 def _neighbours_of(features: Rows) -> Tensor:
-    order = torch.randperm(features.shape[0], generator=torch.Generator().manual_seed(0))
+    order = random_order(features.shape[0])
     whitening, parts = Whitening.fit(features[order[:WHITENING_ROWS]]), chunks(len(order), features.shape[1], CPU)
     points = torch.cat([whitening.for_search(whitening(features[order[part]], torch.float32)) for part in parts])
     return order[nearest(points, min(NEIGHBOURS, len(order) - 1)).rows][order.argsort()]

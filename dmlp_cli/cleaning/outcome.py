@@ -33,9 +33,6 @@ class Outcome:
     reasons: Tensor
     """(rows, REASONS)."""
 
-    def has(self, reason: str) -> Tensor:
-        return self.reasons[:, REASONS.index(reason)]
-
 
 @torch.inference_mode()
 def conclude(job: Job, fit: Fit, seed: int) -> Outcome:

@@ -40,10 +40,7 @@ class Result:
 
 
 def solve(job: Job, method: Method, reporter: Reporter, scores: Scores | None = None) -> Result:
-    return result_of(job, fit(job, method, reporter, scores), method)
-
-
-def result_of(job: Job, found: Fit, method: Method) -> Result:
+    found = fit(job, method, reporter, scores)
     outcome, listing, pictures = conclude(job, found, method.seed), job.inputs.data.listing, job.inputs.pictures
     labels, given, predicted = map(outcome.classes.spell, (outcome.label, outcome.given, outcome.predicted))
     for row in listing.problems:

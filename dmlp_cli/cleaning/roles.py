@@ -37,17 +37,14 @@ class Roles:
                 without_blank_classes(blank, torch.tensor([code[label] for label in data.listing.labels])) & ~verified
             )
 
-        def standing_among(groups: Tensor) -> Tensor:
-            rank = own + size * (2 * ~held_out + ~verified)
-            return rank.scatter_reduce(0, groups, rank, "amin", include_self=False)[groups] % size
-
         # A rejected row leaves its group, and a person who labels two rows differently has said that they differ.
         groups = torch.where(rejected, size + own, findings.groups)
         first_label: dict[int, str] = {}
         for row in verified.nonzero()[:, 0].tolist():
             if not same_class(first_label.setdefault(int(groups[row]), verdicts[row].label), verdicts[row].label):
                 groups[row] = size + row
-        standing = standing_among(groups.unique(return_inverse=True)[1])
+        groups, rank = groups.unique(return_inverse=True)[1], own + size * (2 * ~held_out + ~verified)
+        standing = rank.scatter_reduce(0, groups, rank, "amin", include_self=False)[groups] % size
         kept = mask_of(size, [row for row, verdict in verdicts.items() if verdict.action == "keep"])
         standing = torch.where(kept & held_out[standing], own, standing)
         return cls(readable, held_out, rejected, blank, ~held_out & held_out[standing], standing)

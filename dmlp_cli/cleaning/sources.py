@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from dmlp_cli.audit.sources import FEWEST_MISTAKES, rate_sources
 from dmlp_cli.cleaning.job import Job
 from dmlp_cli.data.tables.headers import ANNOTATOR, plain
 from dmlp_cli.purifier.problem import UNLABELLED
+from dmlp_cli.tensors import tensor_of
 
 # A column with more values than this share of a sample of its rows holds names or numbers, not sources.
 ROWS_SAMPLED, MOST_DISTINCT = 20_000, 0.25
@@ -55,12 +55,12 @@ def source_numbers(job: Job, sources: Sequence[Source]) -> Tensor:
     """For each fitted row: a number for each unreliable value of the worst column, and 0 for all its others."""
     values = [source.value for source in sources if source.column == sources[0].column]
     number, column = {value: at for at, value in enumerate(values, 1)}, job.inputs.data.listing.extra[sources[0].column]
-    return torch.tensor([number.get(column[row], 0) for row in job.fitted.tolist()])
+    return tensor_of(number.get(column[row], 0) for row in job.fitted.tolist())
 
 
 def _rated(column: str, cells: list[str], given: Tensor, is_wrong: Tensor) -> list[Source]:
     number = {value: at for at, value in enumerate(dict.fromkeys(cells))}
-    rated = rate_sources(torch.tensor(list(map(number.__getitem__, cells))), given, is_wrong)
+    rated = rate_sources(tensor_of(map(number.__getitem__, cells)), given, is_wrong)
     fields = (each.tolist() for each in (rated.labels, rated.wrong, rated.others, rated.is_unreliable))
     sources = [
         Source(column, value, labels, round(wrong, 4), round(others, 4), is_unreliable)

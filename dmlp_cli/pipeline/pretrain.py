@@ -27,6 +27,7 @@ from dmlp_cli.paths import PathLike
 from dmlp_cli.progress import Reporter, Silent
 from dmlp_cli.settings import DEFAULT_PRETRAIN_ENCODER, Optimisation, TableOptions, build_options
 from dmlp_cli.specs import EncoderRequest
+from dmlp_cli.tensors import random_order
 from dmlp_cli.training.driver import Driver
 from dmlp_cli.training.image_store import ImageStore
 from dmlp_cli.training.loop import fit, start_method
@@ -138,7 +139,7 @@ def _training_images(
 def _monitor(store: ImageStore, labels: Tensor, epochs: int) -> Callable[[Network, int], dict[str, float]]:
     rows = store.readable()
     rows = rows[labels[rows] >= 0]
-    rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:MONITORED_ROWS]]
+    rows = rows[random_order(len(rows))[:MONITORED_ROWS]]
     can_score = len(rows) >= FEWEST_MONITORED and len(labels[rows].unique()) > 1
     period = math.ceil(epochs / TIMES_MONITORED)
 

@@ -16,7 +16,7 @@ from dmlp_cli.data.stored import formats, writing
 from dmlp_cli.data.stored.feature_file import fingerprint_of
 from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.stored.purified import LABELS, SOFT_LABELS, Purified, read_purified, read_summary
-from dmlp_cli.data.stored.verdict_file import VerdictFile, has_newer_verdicts
+from dmlp_cli.data.stored.verdict_file import VERDICTS, VerdictFile, has_newer_verdicts
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
 from dmlp_cli.paths import PathLike, optional_path
@@ -75,7 +75,7 @@ def review_labels(
 
         def announce() -> None:
             on_ready(address)
-            reporter.note(f"Verdicts are saved in {folder / 'verdicts.csv'} as you go. Press Ctrl+C when you are done.")
+            reporter.note(f"Verdicts are saved in {folder / VERDICTS} as you go. Press Ctrl+C when you are done.")
             if open_browser:
                 threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.purifier.problem import UNLABELLED, Rows
+from dmlp_cli.tensors import random_order
 
 FEWEST_ROWS = 30
 FEWEST_SAMPLED, MOST_SAMPLED, SAMPLED_PER_CLASS = 8192, 65_536, 8
@@ -14,7 +15,7 @@ Z_OF_A_RELATION = 3.0
 def at_chance(features: Rows, labels: Tensor, classes: int) -> bool:
     """Whether the class means lie no further apart than those of shuffled labels would."""
     rows = (labels != UNLABELLED).nonzero()[:, 0]
-    rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))]
+    rows = rows[random_order(len(rows))]
     rows = rows[: min(MOST_SAMPLED, max(FEWEST_SAMPLED, SAMPLED_PER_CLASS * classes))].sort().values
     sizes = torch.bincount(labels[rows], minlength=classes)
     freedom = int((sizes > 0).sum()) - 1

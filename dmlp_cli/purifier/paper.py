@@ -11,6 +11,7 @@ from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.purifier import eac, ipc
 from dmlp_cli.purifier.problem import OnProgress, Posterior, Problem, summarise
 from dmlp_cli.settings import PaperSettings
+from dmlp_cli.tensors import random_order
 
 CENTRING_ROWS = 2048
 
@@ -107,7 +108,7 @@ class Algorithm1:
         self.length = float((sample - centre).double().norm(dim=1).median()) or 1.0
         trusted = unit_length(known, centre, precise)
         rows = problem.untrusted.nonzero()[:, 0]
-        rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(seed))]
+        rows = rows[random_order(len(rows), seed)]
         self.settings = settings
         self.batches = [
             Batch(problem, part, trusted, centre, settings, dtype)

@@ -23,7 +23,7 @@ from dmlp_cli.purifier.auto.loop import fit_classifier, purify_auto
 from dmlp_cli.purifier.problem import UNLABELLED
 from dmlp_cli.settings import DEFAULT_METHOD, Optimisation
 from dmlp_cli.specs import Encoder
-from dmlp_cli.tensors import linear_layer
+from dmlp_cli.tensors import linear_layer, random_order
 from dmlp_cli.training import plan
 from dmlp_cli.training.driver import Driver
 from dmlp_cli.training.image_store import ImageStore
@@ -56,7 +56,7 @@ def tuned_scores(job: Job, method: Method, folder: Path, reporter: Reporter) -> 
     )
     tuner = _Tuner(job, method, encoder, store, fingerprint, reporter)
 
-    fold_of = torch.randperm(len(job.fitted), generator=torch.Generator().manual_seed(method.seed)) % FOLDS
+    fold_of = random_order(len(job.fitted), method.seed) % FOLDS
     scores = torch.zeros(2, len(job.fitted), job.problem.classes)
     for fold in range(FOLDS):
         scores[:, fold_of == fold] = tuner.scores(fold_of == fold, fold, folder / UNFINISHED / f"{fingerprint}-{fold}")

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.purifier.assessment import Comparison
+from dmlp_cli.tensors import random_order
 
 FEWEST_ROWS, MOST_ROWS = 4, 300
 
@@ -17,9 +18,7 @@ def in_words(found: Comparison) -> str:
 def rows_to_hold_back(trusted: Tensor, labels: Tensor, seed: int) -> Tensor:
     """Up to half of the trusted rows, and never most of a class."""
     rows = trusted.nonzero()[:, 0]
-    rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(seed))][
-        : min(MOST_ROWS, len(rows) // 2)
-    ]
+    rows = rows[random_order(len(rows), seed)][: min(MOST_ROWS, len(rows) // 2)]
     sizes = torch.bincount(labels)
     rows = rows[(2 * torch.bincount(labels[rows], minlength=len(sizes)) <= sizes)[labels[rows]]]
     return rows if len(rows) >= FEWEST_ROWS else rows[:0]

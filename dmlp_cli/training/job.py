@@ -50,9 +50,13 @@ class TrainingJob:
         """Of the encoder's own outputs, which come first in the features."""
         return (self.source.encoder and self.source.encoder.width) or self.source.summary["inputs"]["width"]
 
+    def embeddings(self) -> Matrix:
+        """The part of the features that a head takes."""
+        return self.features().leading(self.width)
+
     def fitted_head(self, rows: Tensor | slice = slice(None)) -> nn.Linear:
         """A linear classifier on the frozen features of some training rows."""
-        given, features = self.data.supervision, self.features().leading(self.width)
+        given, features = self.data.supervision, self.embeddings()
         features = features.keeping(torch.arange(len(given.labels))[rows])
         return linear_layer(
             *fit_classifier(features, given.labels[rows], given.classes, for_purifier(self.device), self.seed)

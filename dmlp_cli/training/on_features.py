@@ -29,12 +29,10 @@ def fit_head(job: TrainingJob, reporter: Reporter) -> formats.Header:
 
     torch.manual_seed(job.seed)
     head = None if training["given_labels"] else job.purifier_head()
-    task = FeatureTask(
-        **vars(data.supervision), read_features=lambda: job.features().leading(job.width)[:].float(), purifier_head=head
-    )
+    task = FeatureTask(**vars(data.supervision), read_features=lambda: job.embeddings()[:].float(), purifier_head=head)
     head = job.shippable(job.offer.load()(job.options, task), job.width)
 
     typicality = None
     with suppress(DmlpError):  # the features may be gone
-        typicality = job.typicality(job.features().leading(job.width))
+        typicality = job.typicality(job.embeddings())
     return job.ship(Model(data.classes, head, encoder, architecture, record, training, typicality), trained=False)

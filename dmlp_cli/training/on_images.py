@@ -20,7 +20,7 @@ from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.assessment import Comparison
 from dmlp_cli.settings import DEFAULT_ENCODER, DEFAULT_METHOD, Optimisation
 from dmlp_cli.specs import Encoder, EncoderRequest
-from dmlp_cli.tensors import all_except
+from dmlp_cli.tensors import all_except, random_order
 from dmlp_cli.training import guard, plan
 from dmlp_cli.training.driver import Driver
 from dmlp_cli.training.image_store import ImageStore
@@ -106,18 +106,18 @@ def fit_network(job: TrainingJob, choices: Choices, reporter: Reporter) -> forma
     training |= {"metrics": history[-1]}
 
     if head and len(checked):
-        linear = head(job.features().leading(job.width)[rows[checked]].float()).argmax(1)
+        linear = head(job.embeddings()[rows[checked]].float()).argmax(1)
         found = Comparison.of(store.outputs(network.eval(), checked).argmax(1), linear, given.labels[rows[checked]])
         reporter.note(guard.in_words(found))
         training |= {"beside_eac": asdict(found), "fell_back": found.is_harmful}
         if found.is_harmful:
-            usual = job.typicality(job.features().leading(job.width))
+            usual = job.typicality(job.embeddings())
             linear_model = Model(
                 job.data.classes, job.purifier_head(), encoder, start.architecture, job.source.encoder, training, usual
             )
             return job.ship(linear_model, trained=True)
     encoder.module.load_state_dict(network.backbone.state_dict())
-    sample = learned[torch.randperm(len(learned), generator=torch.Generator().manual_seed(job.seed))]
+    sample = learned[random_order(len(learned), job.seed)]
     sample = sample[: max(TYPICAL_ROWS, TYPICAL_PER_CLASS * given.classes)]
     usual = job.typicality(store.outputs(frozen_network(encoder, job.device), sample)[:, : encoder.width], rows[sample])
     head = job.shippable(network.head, encoder.width)

@@ -1,7 +1,6 @@
 """How long to train by default, and how long that will take."""
 
 import time
-from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -48,7 +47,7 @@ def sample_for_top(given: Supervision, encoder: Encoder, seed: int) -> Tensor:
 
 def seconds_an_image(driver: Driver) -> float:
     """Of plain training, from a few steps of a network that is then thrown away."""
-    network = replace(driver).new_network(nn.Linear(driver.encoder.width, 2)).train()
+    network = driver.new_network(nn.Linear(driver.encoder.width, 2)).train()
     count = min(driver.settings.batch_size or 0, IMAGES_TIMED * (1 if driver.store.device.type == "cpu" else 8))
     rows, seconds = driver.rows[torch.arange(count) % len(driver.rows)], []
     for _ in range(3):

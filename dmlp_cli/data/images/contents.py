@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from dmlp_cli.data.images.sources import Folder, Images
 from dmlp_cli.limits import cores
+from dmlp_cli.tensors import tensor_of
 
 NO_DIGEST = 0
 # Threads pay only where reading and hashing take longer than opening.
@@ -28,11 +28,11 @@ class Contents(NamedTuple):
 
 def read_contents(images: Images, files: Sequence[str], earlier: Contents | None) -> Contents:
     """Only files whose name or stamp is new are read."""
-    flat = np.fromiter(chain.from_iterable(images.stamps(files)), np.int64, 3 * len(files))
-    stamps, digests = torch.from_numpy(flat).view(-1, 3), torch.zeros(len(files), dtype=torch.long)
+    stamps = tensor_of(chain.from_iterable(images.stamps(files))).view(-1, 3)
+    digests = torch.zeros(len(files), dtype=torch.long)
     if earlier:
         row_of = dict(zip(earlier.files, range(len(earlier.files)), strict=True))
-        rows = torch.from_numpy(np.array([row_of.get(file, -1) for file in files], np.int64))
+        rows = tensor_of(row_of.get(file, -1) for file in files)
         digests = earlier.digests[rows] * ((rows >= 0) & (earlier.stamps[rows] == stamps).all(1))
     unread = ((digests == NO_DIGEST) & stamps.any(1)).nonzero()[:, 0]
     names = [files[row] for row in unread.tolist()]

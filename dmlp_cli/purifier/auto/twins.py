@@ -7,6 +7,7 @@ from torch import Tensor
 
 from dmlp_cli.purifier.auto.tuning import Tuning
 from dmlp_cli.purifier.neighbours import RESOLUTION, Neighbours, chance_distance, nearest
+from dmlp_cli.tensors import followed_to_the_end
 
 MOST_SEARCHES = 4
 # With fewer twins than this, the neighbours that were found among them serve well enough.
@@ -42,6 +43,4 @@ def _leaders(found: Neighbours, given: Tensor, trusted: Tensor, least: float) ->
     rank = own - len(own) * trusted
     follows = (found.similarity >= least) & (given[found.rows] == given[:, None]) & ~trusted[:, None]
     leaders = torch.where(follows, rank[found.rows], len(own)).amin(1).minimum(rank) % len(own)
-    while not torch.equal(further := leaders[leaders], leaders):
-        leaders = further
-    return leaders
+    return followed_to_the_end(leaders)

@@ -8,6 +8,7 @@ from torch import Tensor
 from dmlp_cli.data.stored.purified import ACTIONS
 from dmlp_cli.purifier.assessment import Assessment
 from dmlp_cli.purifier.problem import CLEAN_BELOW, OUTSIDE, UNLABELLED, Posterior, Problem
+from dmlp_cli.tensors import mask_of
 
 TRUSTED, KEEP, RELABEL, REVIEW, SKIPPED, DROP = range(len(ACTIONS))
 REVIEW_BELOW = 0.5
@@ -52,6 +53,7 @@ def decide(problem: Problem, posterior: Posterior, assessment: Assessment) -> De
         # The posterior is not to be believed, so the overall share of right labels is all that is known.
         quality[labelled] = assessment.before.value
         spared, doubtful = labelled, doubtful & ~labelled
+    spared = spared & ~_has_better_opinion(problem, posterior)
     label, confidence = torch.where(spared, given, label), torch.where(spared, quality, confidence)
     action = torch.where(label == given, KEEP, RELABEL)
     action[(confidence < REVIEW_BELOW) | doubtful] = REVIEW
@@ -65,6 +67,13 @@ def decide(problem: Problem, posterior: Posterior, assessment: Assessment) -> De
 
 def _count(labels: Tensor, problem: Problem) -> Tensor:
     return torch.bincount(labels[labels != UNLABELLED], minlength=problem.classes)
+
+
+def _has_better_opinion(problem: Problem, posterior: Posterior) -> Tensor:
+    """Rows given a placeholder, of which a copy or a vote names a real class."""
+    if not (opinions := problem.opinions) or (placeholders := posterior.placeholders) is None:
+        return torch.zeros_like(problem.given, dtype=torch.bool)
+    return placeholders[problem.given] & mask_of(len(problem.given), opinions.rows[~placeholders[opinions.labels]])
 
 
 def _in_fragile_class(problem: Problem, label: Tensor) -> Tensor:

@@ -114,6 +114,8 @@ class Habits:
         evening = float(lead.mean()) ** tuning.evening_power * float(
             (mistakes.sum() / everyone.sum() / spread).nan_to_num().clamp(max=1) ** tuning.evening_power
         )
+        # A few disputed copies say nothing of the other rows' classes.
+        evening *= float(self.counts.reciprocal().sum()) / beliefs.mass.shape[2]
         worth = self.counts ** -(tuning.opinion_overlap + lead * tuning.further_overlap)
         return replace(self, ratios=ratios, coverage=coverage, worth=worth, evening=tuning.evening * evening)
 

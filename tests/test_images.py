@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pillow_heif
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
@@ -127,6 +127,7 @@ def test_a_rotated_phone_photo():
     ),
     st.sampled_from(["JPEG", "PNG", "WEBP"]),
 )
+@example([(0x11A, 3, 3, b"\0\0\0\1")], "JPEG")
 def test_no_exif_costs_an_image(tmp_path_factory, entries, form):
     table = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
     path = tmp_path_factory.getbasetemp() / "odd.jpg"

@@ -26,6 +26,11 @@ class UnreadableImage(Exception):
     """Its message is the reason."""
 
 
+class _Jpeg(JpegImagePlugin.JpegImageFile):
+    def _read_dpi_from_exif(self) -> None:
+        """Nothing needs the resolution, and Pillow refuses the whole image if its tag is odd."""
+
+
 def read_pixels(path: Path | str | bytes, shortest_side: int | None = None) -> Image.Image | Deep:
     """RGB, or deep values. A JPEG is reduced while decoding, to no less than `shortest_side`."""
     with _reading(path) as (file, start):
@@ -80,7 +85,7 @@ def _open(file: BinaryIO, start: bytes) -> Image.Image:
     file.seek(0)
     # Image.open would hold the two commonest formats to Pillow's lower, process-wide limit on pixels.
     if start.startswith(b"\xff\xd8\xff"):
-        return JpegImagePlugin.JpegImageFile(file)
+        return _Jpeg(file)
     if start.startswith(PNG_START):
         return PngImagePlugin.PngImageFile(file)
     return Image.open(file, formats=OTHER_FORMATS)

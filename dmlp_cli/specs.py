@@ -165,6 +165,7 @@ class EncoderRecord:
     """Of its weights and preprocessing, apart from the value range."""
     width: int | None = None
     """How many of the features are the network's own outputs. None means all."""
+    has_weights: bool = True
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "EncoderRecord":
@@ -172,7 +173,8 @@ class EncoderRecord:
             key: tuple(value) if isinstance(value, list) else value for key, value in record["preprocessing"].items()
         }
         settings["value_range"] = stored_range(settings)
-        return cls(record["name"], Preprocessing(**settings), record["fingerprint"], record.get("width"))
+        has_weights = record.get("has_weights", record["name"] != "pixels")  # version 1 does not say
+        return cls(record["name"], Preprocessing(**settings), record["fingerprint"], record.get("width"), has_weights)
 
 
 def stored_range(header: dict[str, Any]) -> ValueRange:

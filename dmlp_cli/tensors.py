@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+CPU = torch.device("cpu")
 CHUNK_CELLS = {"cpu": 1 << 20, "cuda": 1 << 26}
 
 

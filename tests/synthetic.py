@@ -6,9 +6,9 @@ import torch
 
 from dmlp_cli.purifier.assessment import Assessment, assess
 from dmlp_cli.purifier.auto.loop import purify_auto
-from dmlp_cli.purifier.auto.memory import CPU
 from dmlp_cli.purifier.decisions import TRUSTED, Decisions, decide
 from dmlp_cli.purifier.problem import OUTSIDE, Posterior, Problem, Trusted
+from dmlp_cli.tensors import CPU
 
 
 @dataclass(frozen=True)

@@ -129,3 +129,23 @@ def test_any_curve_gives_an_ordered_range(differs, close_calls, classes, mistake
     assert float(rate.chances.sum()) == pytest.approx(1)
     assert 0 < rate.quantile(0.025) <= rate.quantile(0.5) <= rate.quantile(0.975) < 1
     assert 0 < rate.to_act_on(2) <= rate.quantile(0.5) + 1e-9
+
+
+def with_copies(data, labels):
+    """The first rows again, under these labels."""
+    count = len(labels)
+    columns = (data.features, data.features[:count]), (data.given, labels), (data.truth, data.truth[:count])
+    return Clusters(*map(torch.cat, columns), data.classes)
+
+
+def test_a_few_disputed_copies_leave_unequal_classes_as_they_are():
+    data = clusters(sizes=[1200, 400, 200, 100, 100], noise=0.2, distance=4.0)
+    doubled = with_copies(data, (data.given[:12] + 1) % data.classes)
+    assert right(run(doubled), doubled) >= right(run(data), data) - 0.005
+
+
+def test_a_copy_with_a_real_label_outweighs_a_placeholder():
+    data = clusters(noise=0)
+    skipped = replace(data, given=torch.where(torch.arange(1500) < 500, data.classes, data.given))
+    labels = run(with_copies(skipped, data.truth[:40])).labels
+    assert labels[:40] == labels[1500:] == list(map(str, data.truth[:40].tolist()))

@@ -1,6 +1,8 @@
 import csv
 import json
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import openpyxl
 import pyarrow as pa
@@ -9,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dmlp_cli.data.tables import delimited, headers, regular
 from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError
@@ -226,3 +229,38 @@ def test_no_row_of_a_table_without_a_header_is_lost(rows, delimiter, tmp_path_fa
     path = tmp_path_factory.getbasetemp() / "list.txt"
     path.write_text("\n".join(map(delimiter.join, rows)), "utf-8")
     assert pairs(read_table(path)) == rows
+
+
+CELLS = st.sampled_from(["a", " b ", "é", "007", "", "id", "NA", "'=1", "\u2028", "x y"])
+
+
+@given(
+    st.sampled_from(["id,label", " label , id ", ",id,label", "id,", "a,b", "Title\nid,label"]),
+    st.lists(st.lists(CELLS, min_size=2, max_size=2) | st.lists(CELLS, max_size=3), max_size=4),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(",;\t"),
+    st.integers(0, 2),
+)
+def test_arrow_reads_what_the_csv_module_does(header, rows, newline, delimiter, last_newlines):
+    text = (newline.join([header, *map(",".join, rows)]) + newline * last_newlines).replace(",", delimiter)
+
+    def outcome():
+        try:
+            return delimited.parse(text, Path("t.csv"), partial(headers.rate, options=TableOptions()))
+        except DmlpError as error:
+            return str(error)
+
+    expected = outcome()
+    with patch.object(regular, "FEWEST_CHARACTERS", 0):
+        assert outcome() == expected
+
+
+def test_a_long_regular_table_is_read_by_arrow():
+    write_table("long.csv", [(f"photos/{row:06d}.jpg", "café") for row in range(50_000)])
+    with patch.object(delimited, "from_rows", side_effect=AssertionError):
+        table = read_table(Path("long.csv"))
+    assert (table.ids[-1], set(table.labels), table.where(49_999)) == (
+        "photos/049999.jpg",
+        {"café"},
+        "long.csv, row 50001",
+    )

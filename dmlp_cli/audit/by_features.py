@@ -8,9 +8,8 @@ from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.purifier.neighbours import chance_distance
 from dmlp_cli.purifier.problem import Rows
 from dmlp_cli.purifier.whitening import Whitening
-from dmlp_cli.tensors import chunks, random_order
+from dmlp_cli.tensors import CPU, chunks, random_order
 
-CPU = torch.device("cpu")
 WIDTH, ROWS_TO_FIT = 192, 4096
 FEW_ROWS = 10_000
 LEAST_DAMPING, FEW_DIMENSIONS = 0.02, 16

@@ -10,9 +10,8 @@ from dmlp_cli.audit.by_features import evened_out
 from dmlp_cli.audit.registration import LUMA, difference
 from dmlp_cli.data.images.sketch import SIDE, pixels_of
 from dmlp_cli.purifier.problem import Rows
-from dmlp_cli.tensors import chunks
+from dmlp_cli.tensors import CPU, chunks
 
-CPU = torch.device("cpu")
 FREQUENCIES, FEATURE_AXES = 8, 96
 # Whitening stops short of the weakest frequencies, which a crop changes most.
 DAMPING = 0.5

@@ -7,7 +7,7 @@ from dmlp_cli.audit.by_features import ByFeatures
 from dmlp_cli.audit.by_pixels import ByPixels
 from dmlp_cli.audit.copies import find_copies, first_with_same
 from dmlp_cli.purifier.problem import Rows
-from dmlp_cli.tensors import chunks
+from dmlp_cli.tensors import CPU, chunks
 
 FEWEST_TO_COMPARE = 3
 
@@ -30,5 +30,5 @@ def _keys(rows: Rows) -> Tensor:
     words = torch.int32 if rows[:1].nbytes % 4 == 0 else torch.int16
     width = rows[:1].contiguous().view(words).shape[1]
     factors = torch.randint(-(2**62), 2**62, (width,), generator=torch.Generator().manual_seed(0))
-    parts = chunks(rows.shape[0], 4 * width, torch.device("cpu"))
+    parts = chunks(rows.shape[0], 4 * width, CPU)
     return torch.cat([rows[part].contiguous().view(words).long().mul_(factors).sum(1) for part in parts])

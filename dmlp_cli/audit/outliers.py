@@ -9,9 +9,8 @@ from torch.nn.functional import normalize
 from dmlp_cli.purifier.neighbours import nearest
 from dmlp_cli.purifier.problem import UNLABELLED, Rows
 from dmlp_cli.purifier.whitening import WHITENING_ROWS, Whitening
-from dmlp_cli.tensors import chunks, random_order
+from dmlp_cli.tensors import CPU, chunks, random_order
 
-CPU = torch.device("cpu")
 NEIGHBOURS, SMOOTHED_OVER = 10, 5
 LEAST_WORTH, WORTH_IF_CHANGED, LEAST_SUPPORT = 0.05, 0.1, 0.45
 ROWS_FOR_CENTRES, ROWS_PER_CENTRE = 1 << 14, 32

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from dmlp_cli.data.images.sketch import SIDE, full_range_of, pixels_of
 from dmlp_cli.purifier.problem import Rows
-from dmlp_cli.tensors import chunks
+from dmlp_cli.tensors import CPU, chunks
 
 # In levels of 255. A sensor's noise may span the second at full size, and averages out in the sketch.
 FLAT_RANGE, NOISE_RANGE, DARK_BELOW = 5, 40, 40
@@ -15,7 +15,7 @@ BRIGHTEST_SHARE = 0.03
 
 def find_blank_and_dark(sketches: Rows) -> tuple[Tensor, Tensor]:
     columns = []
-    for part in chunks(sketches.shape[0], sketches.shape[1], torch.device("cpu")):
+    for part in chunks(sketches.shape[0], sketches.shape[1], CPU):
         pixels = pixels_of(own := sketches[part]).flatten(2).contiguous()
         light = pixels.amax(1).topk(round(BRIGHTEST_SHARE * SIDE**2), sorted=False).values.amin(1)
         columns.append(torch.stack([(pixels.amax(2) - pixels.amin(2)).amax(1), full_range_of(own), light]))

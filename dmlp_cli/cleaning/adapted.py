@@ -50,7 +50,7 @@ class Choice:
 
 def can_adapt(job: Job) -> bool:
     record = job.inputs.data.encoder
-    return bool(record and record.name != "pixels" and job.inputs.pictures and len(job.fitted) >= FEWEST_TO_TUNE_ON)
+    return bool(record and record.has_weights and job.inputs.pictures and len(job.fitted) >= FEWEST_TO_TUNE_ON)
 
 
 def key(job: Job, seed: int) -> str:

@@ -21,6 +21,7 @@ from dmlp_cli.purifier.decisions import Decisions, decide
 from dmlp_cli.purifier.paper import purify_paper
 from dmlp_cli.purifier.problem import OUTSIDE, Posterior, Problem
 from dmlp_cli.settings import PaperSettings
+from dmlp_cli.tensors import CPU
 
 Preset = Literal["auto", "paper"]
 
@@ -30,7 +31,7 @@ class Method:
     preset: Preset = "auto"
     paper: PaperSettings = PaperSettings()
     seed: int = 0
-    device: torch.device = torch.device("cpu")
+    device: torch.device = CPU
     adapt: bool = False
 
     def __post_init__(self) -> None:

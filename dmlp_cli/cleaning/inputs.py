@@ -144,7 +144,7 @@ def _all_votes(data: FeatureSet, table: Table | None) -> list[Vote]:
                 f"No label is filled in in {table.path}. It takes a row for each vote: id, label, annotator."
             )
         rows = data.index.require(table, data.matrix.name, "Correct the id, or remove the row.", filled)
-        cast = [Vote(row, table.labels[at], annotators[at]) for at, row in rows.items()]
+        cast = [Vote(rows[at], table.labels[at], annotators[at]) for at in filled]
     covered = {vote.row for vote in cast}
     cast += [vote for vote in listing.votes if vote.row not in covered]
     # In a table of votes, a row that is there only once has its annotator too.

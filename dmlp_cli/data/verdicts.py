@@ -87,14 +87,14 @@ def collect_verdicts(tables: Sequence[Table], data: FeatureSet, reporter: Report
         own, first_index = verdicts_in(table, reporter), dict[int, int]()
         filled = [index for index, verdict in enumerate(own) if not verdict.is_blank]
         remedy = "Correct the id, or pass trusted images from elsewhere to dmlp purify as --val-features."
-        for index, row in data.index.require(table, data.matrix.name, remedy, filled).items():
-            if not own[earlier := first_index.setdefault(row, index)].agrees_with(own[index]):
+        located = data.index.require(table, data.matrix.name, remedy, filled)
+        for index in filled:
+            if not own[earlier := first_index.setdefault(located[index], index)].agrees_with(own[index]):
                 raise DmlpError(
                     f"{table.where(index)}, trusts {table.ids[index]!r} as {own[index]}, but row "
                     f"{table.row_numbers[earlier]} says {own[earlier]}. Keep one of them."
                 )
-        located = zip(data.index.locate(table), own, strict=True)
-        verdicts = overruled(verdicts, without_bias([pair for pair in located if pair[0] is not None], data))  # type: ignore[misc]
+        verdicts = overruled(verdicts, without_bias([(row, own[index]) for index, row in located.items()], data))
     return verdicts
 
 

@@ -59,6 +59,7 @@ def record_of(encoder: Encoder, name: str) -> EncoderRecord:
         encoder.preprocessing,
         fingerprint,
         encoder.width,
+        any(parameter.requires_grad for parameter in encoder.module.parameters()),
     )
 
 

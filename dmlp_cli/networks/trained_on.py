@@ -13,7 +13,7 @@ from torch import Tensor
 from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.matrix import Matrix
-from dmlp_cli.tensors import chunks
+from dmlp_cli.tensors import CPU, chunks
 
 TRAINED_ON = "trained_on.safetensors"
 BYTES_HASHED = 1 << 16
@@ -33,7 +33,7 @@ def hash_images(folder: Images, files: Iterable[str]) -> Tensor:
 
 
 def hash_rows(matrix: Matrix) -> Tensor:
-    parts = chunks(matrix.shape[0], matrix.shape[1], torch.device("cpu"))
+    parts = chunks(matrix.shape[0], matrix.shape[1], CPU)
     return _hashes(row.tobytes() for part in parts for row in matrix[part].view(torch.uint8).numpy())
 
 

@@ -18,6 +18,7 @@ from dmlp_cli.networks.trained_on import TRAINED_ON
 from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import DEFAULT_METHOD, Optimisation, TableOptions, build_options
+from dmlp_cli.specs import EncoderRecord
 from dmlp_cli.training.job import TrainingJob
 from dmlp_cli.training.monitor import list_monitor
 from dmlp_cli.training.on_features import fit_head
@@ -101,4 +102,4 @@ def _nothing_to_tune(purified: Path) -> str | None:
     inputs = read_summary(purified)["inputs"]
     if not inputs["encoder"]:
         return "The embeddings were made by another tool"
-    return "The encoder has no weights" if inputs["encoder"]["name"] == "pixels" else None
+    return None if EncoderRecord.from_json(inputs["encoder"]).has_weights else "The encoder has no weights"

@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 
 from dmlp_cli.purifier.auto.tuning import Tuning
 from dmlp_cli.purifier.problem import UNLABELLED, Posterior, Problem, Rows, summarise
-from dmlp_cli.tensors import chunks
+from dmlp_cli.tensors import CPU, chunks
 
 MOST_VOTERS, MOST_CELLS = 20_000, 1 << 18
 RATES = torch.cat([torch.logspace(-3, -1, 9), torch.linspace(0.13, 0.7, 20)])
@@ -45,7 +45,7 @@ def judge_others(
     rate = RATES[torch.lerp(if_right[:, None], if_wrong[:, None], RATES).log().sum(0).argmax()]
     parts = [
         summarise((logits(part) + likelihood(given[part], rate).log()).softmax(1), given[part])
-        for part in chunks(len(given), max(len(points), problem.classes), torch.device("cpu"))
+        for part in chunks(len(given), max(len(points), problem.classes), CPU)
     ]
     return tuple(torch.cat(column) for column in zip(*parts, strict=True))
 

@@ -95,8 +95,8 @@ def _place_cells(points: Tensor, rows_per_cell: int) -> Tensor:
     centres = points[: max(1, min(MOST_CELLS, len(points) // rows_per_cell))]
     sample = points[: ROWS_TO_PLACE_A_CELL * len(centres)]
     for _ in range(4):
-        members = _nearest_cells(sample, centres, 1)[:, 0] == torch.arange(len(centres), device=points.device)[:, None]
-        centres = normalize(members.to(points.dtype) @ sample + 1e-3 * centres)
+        members = sample.new_zeros(len(centres), len(sample)).scatter_(0, _nearest_cells(sample, centres, 1).T, 1)
+        centres = normalize(members @ sample + 1e-3 * centres)
     return centres
 
 

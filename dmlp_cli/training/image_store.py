@@ -16,7 +16,7 @@ from dmlp_cli.limits import cores
 from dmlp_cli.networks.inference import batch_size_for, batches_of
 from dmlp_cli.progress import Reporter
 from dmlp_cli.specs import Preprocessing
-from dmlp_cli.tensors import all_except
+from dmlp_cli.tensors import CPU, all_except
 
 # The network needs most of a GPU's memory, and little of the host's.
 SHARE_OF_GPU, SHARE_OF_HOST = 0.3, 0.6
@@ -83,7 +83,6 @@ class ImageStore:
 
 
 def _place_for(size: int, device: torch.device) -> torch.device | None:
-    host = torch.device("cpu")
-    if device != host and size < SHARE_OF_GPU * free_memory(device):
+    if device != CPU and size < SHARE_OF_GPU * free_memory(device):
         return device
-    return host if size * processes.count() < SHARE_OF_HOST * free_memory(host) else None
+    return CPU if size * processes.count() < SHARE_OF_HOST * free_memory(CPU) else None

@@ -4,12 +4,14 @@ import os
 from pathlib import Path
 
 from dmlp_cli.data.images.listing import Listing
-from dmlp_cli.data.images.sources import Images, open_images
+from dmlp_cli.data.images.sources import Folder, Images, open_images
 from dmlp_cli.data.stored.feature_file import FeatureSet
 from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.progress import Reporter
+
+FILES_PROBED = 64
 
 
 def locate_images(listing: Listing, recorded: Path | None, override: PathLike | None) -> tuple[Images, list[str]]:
@@ -22,17 +24,29 @@ def locate_images(listing: Listing, recorded: Path | None, override: PathLike | 
     absent = f"The images, such as {listing.ids[0]!r}, are not in {folder}. Pass their folder with --images."
     if not folder.exists():
         raise DmlpError(absent)
-    images, files = open_images(folder), listing.files
+    files, plain = listing.files and _confined(listing.files), Folder(folder)
+    # Opening it means listing every file, in search of shards.
+    images = plain if files and all(map(plain.has, _some_of(files))) else open_images(folder)
     if files is None:
         present = images.files
         index = IdIndex(present, folder_name=folder.resolve().name)
         files = [present[found[0]] if len(found := index.matches(name)) == 1 else "" for name in listing.ids]
-    # An edited id must not lead outside the folder.
-    files = ["" if os.path.isabs(file) or (".." in file and ".." in Path(file).parts) else file for file in files]
-    known = [file for file in files if file]
-    if not any(images.has(file) for file in known[:: max(1, len(known) // 64)]):
+    if not any(map(images.has, _some_of(files))):
         raise DmlpError(absent)
     return images, files
+
+
+def _confined(files: list[str]) -> list[str]:
+    """An edited id must not lead outside the folder."""
+    joined = "\0" + "\0".join(files)
+    if not any(sign in joined for sign in ("..", ":", "\0/", "\0\\")):
+        return files
+    return ["" if os.path.isabs(file) or (".." in file and ".." in Path(file).parts) else file for file in files]
+
+
+def _some_of(files: list[str]) -> list[str]:
+    known = list(filter(None, files))
+    return known[:: max(1, len(known) // FILES_PROBED)]
 
 
 def images_at_hand(data: FeatureSet, override: PathLike | None, reporter: Reporter) -> tuple[Images, list[str]] | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dmlp_cli.data.suffixes import IMAGE_SUFFIXES
 from dmlp_cli.data.tables.grid import ROWS_ABOVE_HEADER, Grid, RateHeader, Row, from_rows
+from dmlp_cli.data.tables.regular import read_regular
 from dmlp_cli.errors import DmlpError
 
 DELIMITERS = ",;\t|"
@@ -21,8 +22,9 @@ FORMULA_STARTS = frozenset("'=+-@\t\r")
 
 def parse(text: str, path: Path, rate: RateHeader) -> Grid:
     delimiter, skipped = layout(text, rate)
-    lines = islice(io.StringIO(text, newline=""), skipped, None)
-    grid = from_rows(rows(lines, delimiter, skipped, path), path, rate)
+    if not (grid := read_regular(text, delimiter, rate) if delimiter and not skipped else None):
+        lines = islice(io.StringIO(text, newline=""), skipped, None)
+        grid = from_rows(rows(lines, delimiter, skipped, path), path, rate)
     return Grid(_unescape(grid.header), list(map(_unescape, grid.columns)), grid.row_numbers)
 
 

@@ -33,7 +33,7 @@ class IdIndex:
         return rows
 
     def require(self, table: Table, what: str, remedy: str, indices: Iterable[int] | None = None) -> dict[int, int]:
-        """Rows for the table's entries at `indices` (all, by default), none of which may be missing."""
+        """Rows for the table's entries. Those at `indices` (all, by default) must not be missing."""
         located = self.locate(table)
         wanted = range(len(located)) if indices is None else list(indices)
         if missing := [index for index in wanted if located[index] is None]:
@@ -42,7 +42,7 @@ class IdIndex:
                 f"{table.where(missing[0])}: the id {table.ids[missing[0]]!r} is not in {what}{others}, "
                 f"where ids look like {self.ids[0]!r}. {remedy}"
             )
-        return {index: row for index in wanted if (row := located[index]) is not None}
+        return {index: row for index, row in enumerate(located) if row is not None}
 
     def matches(self, name: str) -> list[int]:
         if name in self.exact:

@@ -10,7 +10,7 @@ from dmlp_cli.purifier.auto.beliefs import Beliefs
 from dmlp_cli.purifier.auto.evidence import NEVER, Evidence, Sources
 from dmlp_cli.purifier.auto.folds import Folds
 from dmlp_cli.purifier.auto.habits import Habits
-from dmlp_cli.purifier.auto.memory import CPU, choose_storage
+from dmlp_cli.purifier.auto.memory import choose_storage
 from dmlp_cli.purifier.auto.ridge import Ridge
 from dmlp_cli.purifier.auto.rounds import Setting, State
 from dmlp_cli.purifier.auto.sample import Sample
@@ -28,6 +28,7 @@ from dmlp_cli.purifier.problem import (
     summarise,
 )
 from dmlp_cli.purifier.whitening import WHITENING_ROWS, Whitening
+from dmlp_cli.tensors import CPU
 
 INTERVAL = (0.025, 0.975)
 

@@ -9,8 +9,8 @@ from dmlp_cli.purifier.auto.shard import shard_count
 from dmlp_cli.purifier.auto.tuning import Tuning
 from dmlp_cli.purifier.problem import Problem
 from dmlp_cli.purifier.whitening import MAX_WIDTH, SEARCH_WIDTH, WHITENING_ROWS
+from dmlp_cli.tensors import CPU
 
-CPU = torch.device("cpu")
 BYTES_PER_ROW = 1000
 
 

@@ -47,3 +47,10 @@ def test_mix_up_mixes_every_tensor_alike(copies):
     images, shares = mix_up(4.0, original := torch.rand(8, 5), torch.eye(8))
     assert_close(images, shares @ original)
     assert 0.5 <= shares.diag().min() < 1
+
+
+@pytest.mark.parametrize("concentration", [1e-5, 1e-3, 0.011])
+def test_a_tiny_concentration_hardly_mixes(concentration):
+    torch.manual_seed(0)
+    rows = torch.eye(20)
+    assert sum(mix_up(concentration, rows)[0].trace() for _ in range(200)) / 200 > 19.7

@@ -11,7 +11,7 @@ from dmlp_cli.purifier.auto.tuning import Tuning
 from dmlp_cli.training.augmentation import Augmentation, mix_up
 from dmlp_plugins.cdr.method import keep_critical
 from dmlp_plugins.coteaching.method import exchange
-from dmlp_plugins.dividemix.mixmatch import mixmatch_loss
+from dmlp_plugins.dividemix.mixmatch import mixmatch_loss, prior_penalty
 from dmlp_plugins.elr_plus.method import early_learning_term
 from dmlp_plugins.moco.method import queue_loss
 from dmlp_plugins.simclr.method import contrastive_loss
@@ -51,7 +51,8 @@ STEPS = {
     "mix-up": (lambda: mix_up(1.0, floats(6, 4))[0], (6, 4)),
     "cdr": (lambda: keep_critical([floats(4, 5)], [floats(4, 5)], 0.5), ()),
     "coteaching": (lambda: exchange(floats(8), floats(8), 0.5)[0], (4,)),
-    "dividemix": (lambda: mixmatch_loss(floats(8, 4), floats(8, 4), floats(4), 25, floats(4)), ()),
+    "dividemix": (lambda: mixmatch_loss(floats(8, 4), floats(8, 4), floats(8).bool(), floats(8), 25), ()),
+    "prior": (lambda: prior_penalty(floats(8, 4), floats(4), floats(4), 0.5), ()),
     "elr-plus": (lambda: early_learning_term(floats(8, 4), floats(8, 4)), (8,)),
     "simclr": (lambda: contrastive_loss(floats(4, 5), floats(8, 5), 1, 0.5), ()),
     "moco": (lambda: queue_loss(floats(4, 5), floats(4, 5), floats(9, 5), 0.2), ()),

@@ -17,10 +17,11 @@ from dmlp_plugins import coteaching, dividemix, elr_plus
 from dmlp_plugins.cdr.method import keep_critical
 from dmlp_plugins.coteaching.method import CoTeaching, exchange
 from dmlp_plugins.dividemix import method as dividemix_method
-from dmlp_plugins.dividemix.co_divide import clean_probability, split, with_sure_rows
-from dmlp_plugins.dividemix.mixmatch import default_lambda_u, guess_labels, mixmatch_loss, refine_labels
+from dmlp_plugins.dividemix.co_divide import clean_probability, is_clean, with_sure_rows
+from dmlp_plugins.dividemix.mixmatch import default_lambda_u, guess_labels, mixmatch_loss, prior_penalty, refine_labels
 from dmlp_plugins.eac import method as eac
 from dmlp_plugins.elr_plus.method import ELRPlus, early_learning_term, ramp, update_targets
+from dmlp_plugins.mixing import concentration_for
 
 
 def make_run(rows=32, classes=3, batch_size=8, epochs=3, noise_rate=0.5):
@@ -88,11 +89,10 @@ def test_a_hard_class_is_not_all_taken_for_noise():
 
 
 @pytest.mark.parametrize(
-    ("probability", "clean", "noisy"),
-    [([0.9, 0.5, 0.6], [0, 2], [1]), ([0.9, 0.8], [0, 1], []), ([0.1, 0.3, 0.2], [1, 2], [0])],
+    ("probability", "clean"), [([0.9, 0.5, 0.6], [1, 0, 1]), ([0.9, 0.8], [1, 1]), ([0.1, 0.3, 0.2], [0, 1, 1])]
 )
-def test_the_split(probability, clean, noisy):
-    assert [rows.tolist() for rows in split(tensor(probability), 0.5)] == [clean, noisy]
+def test_the_split(probability, clean):
+    assert is_clean(tensor(probability), 0.5).tolist() == clean
 
 
 def test_mixmatch_targets():
@@ -106,9 +106,32 @@ def test_mixmatch_targets():
 def test_mixmatch_loss():
     logits, targets = tensor([[0.8, 0.2], [0.4, 0.6]]).log(), tensor([[0.75, 0.25], [0.1, 0.9]])
     labelled = -(0.75 * math.log(0.8) + 0.25 * math.log(0.2))
-    penalty = 0.7 * math.log(0.7 / 0.6) + 0.3 * math.log(0.3 / 0.4)
-    found = mixmatch_loss(logits, targets, tensor([0.5]), 25, tensor([0.7, 0.3]))
-    assert float(found) == pytest.approx(0.5 * labelled + 25 * 0.3**2 + penalty)
+    found = mixmatch_loss(logits, targets, tensor([True, False]), tensor([0.5, 1.0]), 25)
+    assert float(found) == pytest.approx(0.5 * labelled + 25 * 0.3**2)
+
+
+def test_the_prior_penalty_is_the_published_one_on_a_large_batch():
+    logits, prior = tensor([[0.8, 0.2], [0.4, 0.6]]).log().requires_grad_(), tensor([0.7, 0.3])
+    found, expected = (
+        prior_penalty(logits, prior, prior.clone(), 1.0),
+        (prior * (prior / logits.softmax(1).mean(0)).log()).sum(),
+    )
+    assert_close(found, expected)
+    assert_close(*(torch.autograd.grad(each, logits) for each in (found, expected)))
+
+
+def test_the_prior_penalty_leaves_a_batch_that_lacks_a_class_by_chance():
+    logits, prior = tensor([[0.9, 0.1]] * 4).log().requires_grad_(), tensor([0.5, 0.5])
+    alone, among_many = (
+        torch.autograd.grad(prior_penalty(logits, prior, prior.clone(), share), logits)[0].norm() for share in (1, 0.01)
+    )
+    assert among_many < alone / 100
+
+
+def test_mixing_grows_with_the_run_up_to_what_was_asked():
+    runs = [make_run(epochs=epochs) for epochs in (1, 1250, 2500, 9000)]
+    assert [concentration_for(run, 4.0) for run in runs] == pytest.approx([0.0016, 2, 4, 4])
+    assert [dividemix_method.DivideMix(dividemix.Options(), run).views for run in runs] == [1, 1, 2, 2]
 
 
 def test_lambda_u_follows_the_noise_rate():
@@ -116,13 +139,28 @@ def test_lambda_u_follows_the_noise_rate():
 
 
 def test_each_network_trains_on_the_others_split(monkeypatch):
-    method, seen = dividemix_method.DivideMix(dividemix.Options(), make_run(epochs=2)), {}
-    first, second = method.learners
-    wrong = {first: torch.arange(32) < 8, second: torch.arange(32) >= 20}
-    monkeypatch.setattr(method, "_cleanness", lambda learner: 1 - wrong[learner].float())
-    monkeypatch.setattr(method, "_mix_match", lambda learner, peer, cleanness: seen.update({learner: cleanness < 0.5}))
+    method, seen = dividemix_method.DivideMix(dividemix.Options(), make_run(epochs=2)), []
+    wrong = torch.stack([torch.arange(32) < 8, torch.arange(32) >= 20])
+    monkeypatch.setattr(method, "_cleanness", lambda: 1 - wrong.float())
+    monkeypatch.setattr(method, "_mix_match", seen.append)
     list(epochs_of(method))
-    assert torch.equal(seen[first], wrong[second]) and torch.equal(seen[second], wrong[first])
+    assert torch.equal(seen[0] < 0.5, wrong[[1, 0]])
+
+
+def test_a_trusted_row_is_clean_however_hard(monkeypatch):
+    run = make_run()
+    run.supervision.trusted[5] = True
+    monkeypatch.setattr(dividemix_method, "with_sure_rows", lambda probability, *_: 0 * probability)
+    assert dividemix_method.DivideMix(dividemix.Options(), run)._cleanness().nonzero().tolist() == [[0, 5], [1, 5]]
+
+
+@pytest.mark.parametrize(("noise_rate", "epochs"), [(0.53, 1), (0.6, 5)], ids=["80% redrawn", "90% redrawn"])
+def test_losses_are_averaged_over_epochs_only_at_the_highest_noise(noise_rate, epochs, monkeypatch):
+    method, seen = dividemix_method.DivideMix(dividemix.Options(), make_run(epochs=8, noise_rate=noise_rate)), []
+    monkeypatch.setattr(dividemix_method, "rescaled", lambda losses: torch.full_like(losses, method.run.epoch))
+    monkeypatch.setattr(dividemix_method, "clean_probability", lambda losses: seen.append(losses[0]) or 0 * losses + 1)
+    list(epochs_of(method))
+    assert (seen[0], seen[-1]) == (1, sum(range(8 - epochs, 8)) / epochs)
 
 
 @pytest.mark.parametrize("lambda_u", [0, 25])
@@ -140,6 +178,7 @@ def test_each_network_trains_on_the_others_split(monkeypatch):
     ids=["none clean", "none noisy", "one clean", "one noisy", "two classes", "last batch of one", "three rows"],
 )
 def test_dividemix_survives(shape, clean, expected, lambda_u, monkeypatch):
+    monkeypatch.setattr(dividemix_method, "LONG_RUN_STEPS", 1 if lambda_u else 99)
     run = make_run(**shape)
     cleanness = (torch.arange(len(run)) < clean).float()
     monkeypatch.setattr(dividemix_method, "with_sure_rows", lambda *_: cleanness)

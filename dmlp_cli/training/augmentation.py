@@ -16,6 +16,8 @@ TO_YIQ = ((0.299, 0.587, 0.114), (0.596, -0.274, -0.322), (0.211, -0.523, 0.312)
 WIDEST_ASPECT = 4 / 3
 JITTER_CHANCE = 0.8
 BLUR_SIGMAS = (0.1, 2.0)
+# Below this, Beta's draws should be as good as 0 or 1, but underflow to a half.
+LEAST_CONCENTRATION = 0.01
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ def blur(images: Tensor, chance: float) -> Tensor:
 
 def mix_up(concentration: float, *tensors: Tensor) -> list[Tensor]:
     """Mix each row with another at random, the same way in every tensor. A row keeps the larger share."""
+    if concentration < LEAST_CONCENTRATION:
+        return list(tensors)
     share = float(torch.distributions.Beta(concentration, concentration).sample())
     partners = torch.randperm(len(tensors[0]), device=tensors[0].device)
     return [tensor.lerp(tensor[partners], min(share, 1 - share)) for tensor in tensors]

@@ -87,13 +87,13 @@ def fit_network(job: TrainingJob, choices: Choices, reporter: Reporter) -> forma
         readable[readable >= len(rows) - len(held_back)],
     )
     driver = Driver(encoder, store, learned, settings, given.keeping(rows[learned], job.device), choices.flip, head)
-    _announce(job, start, driver, method.passes * method.cost, reporter)
     score = choices.watched and accuracy_monitor(
         *choices.watched, job.data.classes, encoder.preprocessing, job.device, reporter
     )
     learning = start_method(job.offer, job.options, driver, job.seed)
     network = driver.networks[0].network
     job.shippable(network.head, encoder.width)  # before the training, not after it
+    _announce(job, start, driver, learning.passes * learning.cost, reporter)
     history = fit(
         learning,
         driver,

@@ -5,9 +5,7 @@ from dmlp_cli.plugin import MethodSpec, check_range, hookimpl, option
 
 @dataclass(frozen=True)
 class Options:
-    warm_up_share: float = option(
-        0.1, "The share of the epochs trained with plain cross-entropy; at least one, from a new head."
-    )
+    warm_up_share: float = option(0.1, "The share of the epochs trained with plain cross-entropy; at least one epoch.")
     clean_threshold: float = option(0.5, "A row keeps its label if it is clean with more than this probability.")
     sure_share: float | None = option(
         None,
@@ -16,7 +14,7 @@ class Options:
     lambda_u: float | None = option(
         None, "The weight of the unlabelled loss. The default follows the estimated noise rate."
     )
-    mix_alpha: float = option(4.0, "The concentration of the Beta distribution for MixUp.")
+    mix_alpha: float = option(4.0, "MixUp's Beta concentration. A run of under 10,000 steps uses less.")
     temperature: float = option(0.5, "Sharpens the guessed labels.")
     confidence_penalty: bool = option(False, "Penalise confidence in the warm-up, as suits noise between look-alikes.")
 

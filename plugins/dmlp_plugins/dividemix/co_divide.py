@@ -12,12 +12,17 @@ from dmlp_cli.plugin import rank_within_class
 ROWS_TO_FIT = 1 << 14
 
 
+def rescaled(losses: Tensor) -> Tensor:
+    """From 0 to 1 along the last dimension."""
+    excess = losses - losses.amin(-1, keepdim=True)
+    return excess / excess.amax(-1, keepdim=True).clamp(min=1e-30)
+
+
 def clean_probability(losses: Tensor) -> Tensor:
     """Each row's posterior for the lower of two Gaussians fitted to the losses. Equal losses are all clean."""
-    spread = losses.max() - losses.min()
-    if not spread > 0:
+    scaled = rescaled(losses).cpu().double()[:, None]
+    if not scaled.max() > 0:
         return torch.ones_like(losses)
-    scaled = ((losses - losses.min()) / spread).cpu().double()[:, None]
     # Evenly spaced order statistics stand for all the rows, and hold both ends.
     ranks = torch.linspace(0, len(scaled) - 1, min(len(scaled), ROWS_TO_FIT), dtype=torch.float64).round().long()
     mixture = GaussianMixture(2, max_iter=10, tol=1e-2, reg_covar=5e-4, random_state=0)
@@ -35,9 +40,7 @@ def with_sure_rows(probability: Tensor, losses: Tensor, labels: Tensor, sure_sha
     return torch.where(rank_within_class(-losses, labels) > 1 - sure_share, 1.0, probability)
 
 
-def split(probability: Tensor, threshold: float) -> tuple[Tensor, Tensor]:
-    """The clean rows and the noisy ones. If none is clean enough, the cleaner half stands in."""
+def is_clean(probability: Tensor, threshold: float) -> Tensor:
+    """If no row is clean enough, the cleaner half stands in."""
     clean = probability > threshold
-    if not clean.any():
-        clean = probability >= probability.median()
-    return clean.nonzero()[:, 0], (~clean).nonzero()[:, 0]
+    return clean if clean.any() else probability >= probability.median()

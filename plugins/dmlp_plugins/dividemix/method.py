@@ -4,88 +4,95 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from dmlp_cli.plugin import Learner, Method, Run, mix_up
+from dmlp_cli.plugin import Method, Run, mix_up
 from dmlp_plugins.dividemix import Options
-from dmlp_plugins.dividemix.co_divide import clean_probability, split, with_sure_rows
-from dmlp_plugins.dividemix.mixmatch import default_lambda_u, guess_labels, mixmatch_loss, refine_labels
+from dmlp_plugins.dividemix.co_divide import clean_probability, is_clean, rescaled, with_sure_rows
+from dmlp_plugins.dividemix.mixmatch import default_lambda_u, guess_labels, mixmatch_loss, prior_penalty, refine_labels
+from dmlp_plugins.mixing import LONG_RUN_STEPS, concentration_for
 
-VIEWS = 2
 # Some classes hold more of the wrong labels than others.
 NOISE_MARGIN = 1.5
 RAMP_SHARE = 16 / 300
+ROWS_FOR_A_CLASS_SHARE = 100
+# Where about nine labels in ten are redrawn, one epoch's losses are too unsteady to split the rows by.
+AVERAGED_ABOVE, EPOCHS_AVERAGED = 0.85, 5
 
 
 class DivideMix(Method):
+    """Both networks take the same batches, so that they share the decoding and any frozen layers."""
+
     options: Options
-    passes, cost = 2, 5.0
+    cost = 2.5
 
     def __init__(self, options: Options, run: Run) -> None:
         super().__init__(options, run)
         given = run.supervision
         self.learners = (run.learner(), run.learner())
-        self.warm_up_epochs = max(0 if run.is_warm else 1, round(options.warm_up_share * run.epochs))
+        # The purifier's head agrees with the labels that it made, right or wrong, so it too needs a warm-up.
+        self.warm_up_epochs = max(1, round(options.warm_up_share * run.epochs))
+        # In a short run, a second epoch is worth more than a second view.
+        self.views = 2 if run.total_steps >= LONG_RUN_STEPS else 1
+        self.cost *= self.views
         self.lambda_u = (
             default_lambda_u(given.noise_rate, given.classes) if options.lambda_u is None else options.lambda_u
         )
         usual_share = max(0.0, 1 - NOISE_MARGIN * given.noise_rate)
         self.sure_share = usual_share if options.sure_share is None else options.sure_share
+        remembered = EPOCHS_AVERAGED if given.noise_rate > AVERAGED_ABOVE * (1 - 1 / given.classes) else 1
+        self.state["losses"] = torch.full((remembered, 2, len(run)), torch.nan, device=run.device)
 
     def train_epoch(self) -> None:
-        first, second = self.learners
         if self.run.epoch < self.warm_up_epochs:
-            self._warm_up(first)
-            self._warm_up(second)
-            return
-        # Both splits are made before either network trains, and each trains on the other's.
-        by_first, by_second = (self._cleanness(learner) for learner in self.learners)
-        self._mix_match(first, second, by_second)
-        self._mix_match(second, first, by_first)
+            self._warm_up()
+        else:
+            self._mix_match(self._cleanness().flip(0))  # each network trains on the other's split
 
-    def _warm_up(self, learner: Learner) -> None:
+    def _warm_up(self) -> None:
         run, given = self.run, self.run.supervision
         for rows in run.batches():
-            logits = learner(run.images(rows))
-            loss = given.mean(cross_entropy(logits, given.labels[rows], reduction="none"), rows)
-            if self.options.confidence_penalty:
-                loss = loss + (logits.softmax(1) * logits.log_softmax(1)).sum(1).mean()
-            learner.update(loss)
-            run.record(loss=loss)
+            images = run.images(rows)
+            for learner in self.learners:
+                logits = learner(images)
+                loss = given.mean(cross_entropy(logits, given.labels[rows], reduction="none"), rows)
+                if self.options.confidence_penalty:
+                    loss = loss + (logits.softmax(1) * logits.log_softmax(1)).sum(1).mean()
+                learner.update(loss)
+                run.record(loss=loss)
 
-    def _cleanness(self, learner: Learner) -> Tensor:
-        run, labels = self.run, self.run.supervision.labels
-        losses = run.for_all_rows(
-            lambda rows: cross_entropy(learner.predict(run.images(rows, None)), labels[rows], reduction="none")
-        )
-        return with_sure_rows(clean_probability(losses), losses, labels, self.sure_share)
+    def _cleanness(self) -> Tensor:
+        """(networks, rows): the probability that each label is right."""
+        run, labels, recent = self.run, self.run.supervision.labels, self.state["losses"]
 
-    def _mix_match(self, learner: Learner, peer: Learner, cleanness: Tensor) -> None:
+        def losses_of(rows: Tensor) -> Tensor:
+            images = run.images(rows, None)
+            logits = torch.stack([learner.predict(images) for learner in self.learners], 2)
+            return cross_entropy(logits, labels[rows, None].expand(-1, logits.shape[2]), reduction="none")
+
+        recent[run.epoch % len(recent)] = rescaled(run.for_all_rows(losses_of).T)
+        found = [with_sure_rows(clean_probability(own), own, labels, self.sure_share) for own in recent.nanmean(0)]
+        return torch.stack(found).masked_fill(run.supervision.trusted, 1.0)
+
+    def _mix_match(self, cleanness: Tensor) -> None:
         run, given, options = self.run, self.run.supervision, self.options
-        clean, noisy = split(cleanness, options.clean_threshold)
-        run.record(clean_rows=len(clean), noisy_rows=len(noisy), lambda_u=self.lambda_u)
-        size = run.batch_size // VIEWS
-        # Batches are rounded down to a multiple of the processes, so there are at most this many.
-        noisy_batches = run.draws(noisy, 2 * len(clean) // size + 1, size)
-        for rows, noisy_rows in zip(run.batches(clean, size), noisy_batches, strict=False):
-            images, labelled = run.images(rows, views=VIEWS), VIEWS * len(rows)
-            if len(noisy_rows):
-                images = torch.cat([images, run.images(noisy_rows, views=VIEWS)])
-            seen = run.shared(images)
-            own = learner.predict(seen).softmax(1)
+        clean = torch.stack([is_clean(own, options.clean_threshold) for own in cleanness])
+        run.record(clean_rows=clean.sum() / 2, noisy_rows=(~clean).sum() / 2, lambda_u=self.lambda_u)
+        concentration, recent = concentration_for(run, options.mix_alpha), given.class_prior.repeat(2, 1)
+        own_share = min(1.0, run.batch_size / (ROWS_FOR_A_CLASS_SHARE * given.classes))
+        for rows in run.batches():
+            images = run.shared(run.images(rows, views=self.views))
+            beliefs = [learner.predict(images).softmax(1).unflatten(0, (self.views, -1)) for learner in self.learners]
             labels = one_hot(given.labels[rows], given.classes).float()
-            targets = refine_labels(
-                labels, cleanness[rows], own[:labelled].unflatten(0, (VIEWS, -1)), options.temperature
+            guessed, weights = (
+                guess_labels(torch.cat(beliefs), options.temperature),
+                given.weights[rows].repeat(self.views),
             )
-            targets = targets.repeat(VIEWS, 1)
-            if len(noisy_rows):
-                both = torch.cat([own[labelled:], peer.predict(seen[labelled:]).softmax(1)])
-                guessed = guess_labels(both.unflatten(0, (2 * VIEWS, -1)), options.temperature)
-                targets = torch.cat([targets, guessed.repeat(VIEWS, 1)])
-
-            images, targets = mix_up(options.mix_alpha, images, targets)
-            ramp = min(1.0, (run.time - self.warm_up_epochs) / (RAMP_SHARE * run.epochs))
-            # Without their loss, the noisy rows matter only through the mixing, and need no pass of their own.
-            logits = learner(images if self.lambda_u else images[:labelled])
-            weights = given.weights[rows].repeat(VIEWS)
-            loss = mixmatch_loss(logits, targets, weights, self.lambda_u * ramp, given.class_prior)
-            learner.update(loss)
-            run.record(loss=loss)
+            lambda_u = self.lambda_u * min(1.0, (run.time - self.warm_up_epochs) / (RAMP_SHARE * run.epochs))
+            for own, learner in enumerate(self.learners):
+                refined = refine_labels(labels, cleanness[own, rows], beliefs[own], options.temperature)
+                targets = torch.where(clean[own, rows, None], refined, guessed).repeat(self.views, 1)
+                mixed, targets = mix_up(concentration, images, targets)
+                logits, labelled = learner(mixed), clean[own, rows].repeat(self.views)
+                loss = mixmatch_loss(logits, targets, labelled, weights, lambda_u)
+                loss = loss + prior_penalty(logits, given.class_prior, recent[own], own_share)
+                learner.update(loss)
+                run.record(loss=loss)

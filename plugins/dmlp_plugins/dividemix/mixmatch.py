@@ -1,7 +1,7 @@
 """DivideMix's targets and loss."""
 
 from torch import Tensor
-from torch.nn.functional import cross_entropy, mse_loss
+from torch.nn.functional import cross_entropy
 
 
 def sharpen(probabilities: Tensor, temperature: float) -> Tensor:
@@ -18,13 +18,24 @@ def guess_labels(views: Tensor, temperature: float) -> Tensor:
     return sharpen(views.mean(0), temperature)
 
 
-def mixmatch_loss(logits: Tensor, targets: Tensor, weights: Tensor, unlabelled_weight: float, prior: Tensor) -> Tensor:
-    """The first `len(weights)` rows are labelled, and any others are not."""
-    labelled, probabilities = len(weights), logits.softmax(1)
-    loss = (cross_entropy(logits[:labelled], targets[:labelled], reduction="none") * weights).mean()
-    if labelled < len(logits):
-        loss = loss + unlabelled_weight * mse_loss(probabilities[labelled:], targets[labelled:])
-    return loss + (prior * (prior.log() - probabilities.mean(0).clamp(min=1e-12).log())).sum()
+def mixmatch_loss(logits: Tensor, targets: Tensor, labelled: Tensor, weights: Tensor, lambda_u: float) -> Tensor:
+    """The mean cross-entropy of the rows in the mask `labelled`, and the others' mean squared error."""
+    supervised = _mean_over(cross_entropy(logits, targets, reduction="none") * weights, labelled)
+    return supervised + lambda_u * _mean_over((logits.softmax(1) - targets).square().mean(1), ~labelled)
+
+
+def prior_penalty(logits: Tensor, prior: Tensor, recent: Tensor, own_share: float) -> Tensor:
+    """KL(prior, mean prediction), with the batch as `own_share` of the mean. `recent` holds the rest, and is updated.
+
+    By chance a batch lacks some classes, and a penalty on its own mean would push its rows into those.
+    """
+    mean = logits.softmax(1).mean(0)
+    recent.lerp_(mean.detach(), own_share)
+    return (prior * (prior.log() - (recent + (mean - mean.detach())).clamp(min=1e-12).log())).sum()
+
+
+def _mean_over(losses: Tensor, rows: Tensor) -> Tensor:
+    return (losses * rows).sum() / rows.sum().clamp(min=1)
 
 
 def default_lambda_u(noise_rate: float, classes: int) -> float:

@@ -8,7 +8,7 @@ class Options:
     strength: float = option(3.0, "The weight of the early-learning term (lambda).")
     target_momentum: float = option(0.7, "How much of each target is kept at an update (beta).")
     ramp_share: float = option(0.0, "The share of the run over which the early-learning term ramps up.")
-    mix_alpha: float = option(1.0, "The concentration of the Beta distribution for MixUp.")
+    mix_alpha: float = option(1.0, "MixUp's Beta concentration. A run of under 10,000 steps uses less.")
 
     def __post_init__(self) -> None:
         check_range(self, "target_momentum", "ramp_share", low=0, high=1)

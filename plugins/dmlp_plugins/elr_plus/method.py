@@ -8,6 +8,7 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from dmlp_cli.plugin import Method, Run, mix_up
 from dmlp_plugins.elr_plus import Options
+from dmlp_plugins.mixing import concentration_for
 
 AVERAGE_MOMENTUM = 0.997
 # The published averaging ramps up over about half of the run.
@@ -30,8 +31,10 @@ def early_learning_term(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 class ELRPlus(Method):
+    """Both networks take the same batches, so that they share the decoding and any frozen layers."""
+
     options: Options
-    passes, cost = 2, 1.7
+    cost = 2.2
 
     def __init__(self, options: Options, run: Run) -> None:
         super().__init__(options, run)
@@ -42,18 +45,19 @@ class ELRPlus(Method):
 
     def train_epoch(self) -> None:
         run, given, options = self.run, self.run.supervision, self.options
-        for own, (learner, targets) in enumerate(zip(self.learners, self.state["targets"], strict=True)):
-            for rows in run.batches():
-                images = run.images(rows)
+        concentration = concentration_for(run, options.mix_alpha)
+        for rows in run.batches():
+            images = run.shared(run.images(rows))
+            # A row's weight rides on its label, so that it follows the label through the mixing.
+            labels = one_hot(given.labels[rows], given.classes) * given.weights[rows, None]
+            for own, (learner, targets) in enumerate(zip(self.learners, self.state["targets"], strict=True)):
                 from_peer = self.averages[1 - own].predict(images).softmax(1)
                 update_targets(targets, run.gather(rows), run.gather(from_peer), options.target_momentum)
-                # A row's weight rides on its label, so that it follows the label through the mixing.
-                labels = one_hot(given.labels[rows], given.classes) * given.weights[rows, None]
-                images, labels, mixed_targets = mix_up(options.mix_alpha, images, labels, targets[rows])
-                logits = learner(images)
+                mixed, mixed_labels, mixed_targets = mix_up(concentration, images, labels, targets[rows])
+                logits = learner(mixed)
                 early = early_learning_term(logits, mixed_targets).mean()
-                loss = cross_entropy(logits, labels) + ramp(run.progress, options.ramp_share) * options.strength * early
-                learner.update(loss)
+                strength = ramp(run.progress, options.ramp_share) * options.strength
+                learner.update(loss := cross_entropy(logits, mixed_labels) + strength * early)
                 self.averages[own].follow(self.momentum * ramp(run.progress, AVERAGE_RAMP_SHARE))
                 run.record(loss=loss, early_learning_term=early)
-            run.record(target_agreement=(targets.argmax(1) == given.labels).float().mean())
+        run.record(target_agreement=(self.state["targets"].argmax(2) == given.labels).float().mean())

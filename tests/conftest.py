@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import settings
@@ -18,3 +19,14 @@ settings.load_profile("seeded")
 def in_empty_folder(tmp_path, monkeypatch):
     """Commands write their default outputs into the current folder."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def gpu():
+    """The real one, or else a pretend one that checks where tensors are."""
+    import torch
+
+    from tests.pretend_gpu import pretend_gpu
+
+    with nullcontext() if torch.cuda.is_available() else pretend_gpu():
+        yield

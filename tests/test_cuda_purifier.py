@@ -11,7 +11,7 @@ from dmlp_cli.purifier.paper import Algorithm1, purify_paper
 from dmlp_cli.settings import PaperSettings
 from tests.synthetic import clusters, purified, share
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = pytest.mark.usefixtures("gpu")
 GPU = torch.device("cuda", 0)
 PRESETS = {
     "auto": lambda problem, device: purified(problem, device).posterior,

@@ -9,9 +9,11 @@ from tests import training
 from tests.training import IMAGE_METHODS, METHODS, NETWORKS, metrics, weights
 from tests.training import space as space
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = pytest.mark.usefixtures("space", "gpu")
+IS_REAL = torch.cuda.is_available()
 
 
+@pytest.mark.skipif(not IS_REAL, reason="needs a CUDA GPU")
 @pytest.mark.parametrize("trains", [True, False], ids=["training", "evaluation"])
 @pytest.mark.parametrize("network", NETWORKS)
 def test_a_replay_acts_like_the_eager_network(space, network, trains):
@@ -24,7 +26,7 @@ def test_every_method_learns(space, method, network, monkeypatch):
     captured = []
     monkeypatch.setattr(learner, "Replay", lambda *arguments: captured.append(True) or Replay(*arguments))
     space.train(method, network, device="cuda")
-    assert bool(captured) == (method in IMAGE_METHODS)
+    assert bool(captured) == (IS_REAL and method in IMAGE_METHODS)
     assert space.accuracy(device="cuda") >= 0.9
     assert space.accuracy(device="cpu") >= 0.9
 

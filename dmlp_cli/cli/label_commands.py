@@ -10,7 +10,7 @@ import dmlp_cli as api
 from dmlp_cli.cli import flags
 from dmlp_cli.cli.plugin_flags import plugin_options
 from dmlp_cli.cli.summaries import describe_classes, describe_label_scores, describe_purified, flag
-from dmlp_cli.cli.terminal import TerminalReporter, finish, say
+from dmlp_cli.cli.terminal import TerminalReporter, finish, percent, say
 from dmlp_cli.settings import DEFAULT_ENCODER, ENCODING_HELP, PaperSettings, TableOptions
 
 Unlabelled = Annotated[list[str] | None, Option(help="A label that means no label, such as Skip or -1. Repeatable.")]
@@ -216,7 +216,7 @@ def demo(
     overwrite: flags.Overwrite = False,
     json: flags.Json = False,
 ) -> None:
-    """Run the whole job on handwritten digits with wrong labels injected. Needs no network."""
+    """Run the whole job on handwritten digits with wrong labels, copies and junk planted. Needs no network."""
     from dmlp_cli.pipeline.demo import demo
 
     result = demo(out, seed=seed, device=device, overwrite=overwrite, reporter=TerminalReporter())
@@ -225,5 +225,7 @@ def demo(
         describe_purified(result.purified.summary, out / "purified")
         say(f"\nMeasured against {out / 'truth.csv'}:")
         describe_label_scores(result.scores)
+        say(f"\n{out / 'corrected/noisy.csv'} is the corrected table, and {out / 'model'} a classifier trained on it.")
+        say(f"On the test split it gets {percent(result.model_scores.accuracy)} right.", "bold")
 
-    finish(vars(result.scores) | {"out": out}, json, describe)
+    finish(vars(result.scores) | {"out": out, "test_accuracy": result.model_scores.accuracy}, json, describe)

@@ -15,9 +15,9 @@ import torch
 
 from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.limits import cores
+from dmlp_cli.tensors import CPU
 
 Result = TypeVar("Result")
-CPU = torch.device("cpu")
 CPU_INFO = Path("/proc/cpuinfo")
 DMLP = (sys.executable, "-m", "dmlp_cli")
 # A child's peak memory starts at its parent's, so a bare interpreter starts the command and measures it.

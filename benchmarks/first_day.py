@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
-from benchmarks.cases import Case, case_parser, conclude, find_cases, load_case
-from benchmarks.common import CPU, percent, print_hardware, print_table
-from dmlp_cli.purifier.auto.loop import purify_auto
+import dmlp_cli
+from benchmarks.cases import Case, case_parser, find_cases, load_case
+from benchmarks.common import percent, print_hardware, print_table
 
 TRUSTED_ROWS, SEEDS = (0, 40, 200), 3
 
@@ -43,7 +43,6 @@ def peer_accuracies(case: Case) -> list[float]:
     return found
 
 
-@torch.inference_mode()
 def measure(case: Case, rate: float, first_seed: int) -> list[object]:
     runs, peers = [], []
     for seed in range(first_seed, first_seed + SEEDS):
@@ -53,9 +52,10 @@ def measure(case: Case, rate: float, first_seed: int) -> list[object]:
         peers += [peer_accuracies(case)] if rate or not peers else []
         run, drawn = [percent(case.problem.given == case.truth)], torch.randperm(len(case.truth), generator=generator)
         for count in TRUSTED_ROWS:
-            problem = (trusting := case.trusting(drawn[:count].sort().values)).problem
-            decisions, _ = conclude(problem, purify_auto(problem, CPU, seed))
-            run += [trusting.accuracy(decisions.label), 100 - 100 * float(decisions.label_quality.mean())]
+            trusted = {int(row): int(case.truth[row]) for row in drawn[:count]}
+            result = dmlp_cli.purify_arrays(case.problem.features, case.problem.given, trusted, seed=seed, device="cpu")
+            is_right = torch.tensor(list(map(int, result.labels))) == case.truth
+            run += [percent(is_right[drawn[count:]]), 100 * result.summary["noise_rate"]]
         runs.append(run)
     given, *ours = map(mean, zip(*runs, strict=True))
     figures = (given, max(map(mean, zip(*peers, strict=True))), *ours[::2], ours[1])

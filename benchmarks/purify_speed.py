@@ -1,4 +1,4 @@
-"""The purifier's speed: against cleanlab, against plain autograd, and against this CPU's matrix-product rate."""
+"""The purifier's speed: against cleanlab, and the paper preset's against plain autograd."""
 
 import sys
 import tempfile
@@ -6,18 +6,14 @@ from pathlib import Path
 from statistics import median
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.algorithm1 import algorithm1
 from benchmarks.cases import case_parser, find_cases, load_case, purify_command
-from benchmarks.common import CPU, clock, print_hardware, print_table, run_process, timed
-from dmlp_cli.hardware import fast_dtype
-from dmlp_cli.purifier.auto.loop import purify_auto
+from benchmarks.common import CPU, print_hardware, print_table, run_process, timed
 from dmlp_cli.purifier.paper import purify_paper
 from dmlp_cli.settings import PaperSettings
 
-PARTS = ("peer", "paper", "loop")
-LARGE_SIDE = 4096
+PARTS = ("peer", "paper")
 
 
 def against_peer(folder: Path, turns: int, seed: int) -> list[object]:
@@ -41,33 +37,6 @@ def against_autograd(folder: Path, settings: PaperSettings, seed: int) -> list[o
     return [folder.name, ours, theirs, theirs / ours]
 
 
-def product_rate() -> float:
-    """The best FLOP/s of a few large square products."""
-    square = torch.randn(LARGE_SIDE, LARGE_SIDE).to(fast_dtype(CPU))
-    return 2 * LARGE_SIDE**3 / min(timed(lambda: square @ square)[1] for _ in range(5))
-
-
-def against_hardware(folder: Path, peak: float, seed: int) -> list[object]:
-    """From the end of the first round to the end of the last. Counting is slow, so it gets a run to itself."""
-    problem = load_case(folder).problem
-    counts: list[int] = []
-    times: list[float] = []
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        purify_auto(problem, CPU, seed, on_progress=lambda _: counts.append(counter.get_total_flops()))
-    with torch.inference_mode():
-        _, whole = timed(lambda: purify_auto(problem, CPU, seed, on_progress=lambda _: times.append(clock())))
-    flops, seconds = counts[-1] - counts[0], times[-1] - times[0]
-    return [
-        folder.name,
-        whole,
-        seconds,
-        flops / 1e9,
-        flops / seconds / 1e9,
-        peak / 1e9,
-        f"{flops / seconds / peak:.0%}",
-    ]
-
-
 def main() -> None:
     parser = case_parser(__doc__, ("cifar10-worst", "cifar100-confusion"))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
@@ -84,18 +53,6 @@ def main() -> None:
             PaperSettings(args.epochs),
         )
         print_table(header, (against_autograd(folder, settings, args.seed) for folder in folders))
-    if "loop" in args.parts:
-        header = [
-            "case",
-            "purifier, s",
-            "rounds after the first, s",
-            "GFLOP",
-            "GFLOP/s",
-            "large product, GFLOP/s",
-            "share",
-        ]
-        peak = product_rate()
-        print_table(header, (against_hardware(folder, peak, args.seed) for folder in folders))
     print_hardware()
 
 

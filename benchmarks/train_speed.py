@@ -26,7 +26,7 @@ from dmlp_cli.training.image_store import ImageStore
 from dmlp_cli.training.run import Run
 from dmlp_cli.training.supervision import Supervision
 
-OPTIONS = {"naive": {}, "dividemix": {"lambda_u": 25.0, "warm_up_share": 0.0}, "simclr": {}}
+METHODS = ("naive", "simclr")
 
 
 def compare(method: str, folder: Path, args: argparse.Namespace, device: torch.device) -> list[object]:
@@ -39,15 +39,14 @@ def compare(method: str, folder: Path, args: argparse.Namespace, device: torch.d
     supervision = Supervision.of_labels(labels, CLASSES, 0.5)
     driver = Driver(encoder, store, store.readable(), Optimisation(3, batch, "adamw", 1e-3, 0.01), supervision)
     offer = registry.find("pretrainer" if pretrains else "method", method)
-    ours = offer.load()(offer.spec.options(**OPTIONS[method]), Run(driver))
-    for epoch in (1, 2):  # epoch 0 would be DivideMix's warm-up
+    ours = offer.load()(offer.spec.options(), Run(driver))
+    for epoch in range(2):
         driver.begin_epoch(epoch, 0)
         _, our_seconds = timed(ours.train_epoch, device)
 
     plain = PlainLoops(
         [folder / file for file in files], labels, timm_builder(args.encoder, size, small_stem), size, batch
     )
-    plain.clean_rows = round(driver.end_epoch().get("clean_rows", len(files)))
     for _ in range(2):
         _, plain_seconds = timed(getattr(plain, method), device)
     rates = [round(len(files) / seconds) for seconds in (plain_seconds, our_seconds)]
@@ -70,7 +69,7 @@ def compare_augmentation(size: int, device: torch.device) -> list[object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path, nargs="?", help="by default, small JPEG photos made here")
-    parser.add_argument("--methods", nargs="+", default=list(OPTIONS), choices=list(OPTIONS))
+    parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
     parser.add_argument("--encoder", default="resnet18")
     parser.add_argument("--count", type=int, default=1024)
     parser.add_argument("--image-size", type=int, default=64)

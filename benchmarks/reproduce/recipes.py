@@ -46,7 +46,7 @@ def choose(dataset: str, budget: str) -> Recipe:
         brief, purifier = Optimisation(epochs=2, batch_size=16), replace(purifier, eac_rate=0.1)
         return Recipe(budget, pretrainer, "test_resnet", 16, brief, purifier, brief, brief)
     if budget == "short":
-        pretraining, naive, dividemix = (Optimisation(epochs=epochs) for epochs in (35, 10, 5))
+        pretraining, naive, dividemix = (Optimisation(epochs=epochs) for epochs in (400, 10, 10))
         size = 64 if is_clothing else 32
         return Recipe(budget, pretrainer, "resnet18", size, pretraining, purifier, naive, dividemix)
     if is_clothing:
@@ -55,10 +55,8 @@ def choose(dataset: str, budget: str) -> Recipe:
         training = Optimisation(4, 64, "sgd", 0.002, 1e-3, "step")
         pretraining = Optimisation(200, 256, "sgd", 0.03, 1e-4)
         return Recipe(budget, pretrainer, "resnet50", 224, pretraining, purifier, training, training)
-    pretraining, training = (
-        Optimisation(1000, 1024, "sgd", 0.5, 1e-4),
-        Optimisation(300, 128, "sgd", 0.02, 5e-4, "step"),
-    )
+    pretraining = Optimisation(1000, 1024, "sgd", 0.5, 1e-4)
+    training = Optimisation(300, 128, "sgd", 0.02, 5e-4, "step")
     return Recipe(budget, pretrainer, "resnet18", 32, pretraining, purifier, training, training)
 
 

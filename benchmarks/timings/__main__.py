@@ -1,6 +1,6 @@
-"""Time and peak memory of every command and the Python API, each as a whole process on the CPU.
+"""Time and peak memory of every command and the Python API, each as a whole process on the default device.
 
-The floor is importing torch (a bare interpreter for help and plugins), plus decoding, plus matrix products.
+The floor is importing torch (a bare interpreter for help and plugins), plus decoding, plus matrix products on the CPU.
 It leaves out importing timm and writing results. Peak memory is that of the largest single process.
 """
 
@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.common import print_hardware, print_table, run_process
 from benchmarks.timings import floors
 from benchmarks.timings.rows import FIXED, SIZED, Job
+from dmlp_cli.hardware import choose_device
 
 FACTORS = (1, 10)
 
@@ -45,7 +46,7 @@ def main() -> None:
         print_table(["row", "input", "seconds", "peak RSS, GB", "floor, s", "ratio"], rows)
     importing, rate = floors.start_up(floors.IMPORT_TORCH), floors.flop_rate()
     print(f"Importing torch: {importing:.2f} s. Matrix products: {rate / 1e9:,.0f} GFLOP/s.")
-    print_hardware()
+    print_hardware(choose_device())
 
 
 if __name__ == "__main__":

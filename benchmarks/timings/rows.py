@@ -39,12 +39,11 @@ TRAINING_PASSES = 3
 TOP_PASSES = 4 * (2 + TRAINING_PASSES) / 3
 TINY_TRANSFORMER, TRANSFORMER_SIDE = "test_vit", 160
 VOTES_A_ROW, ANNOTATORS = 3, 50
-ON_CPU = ("--device", "cpu")
 PURIFY_ARRAYS = """
 import sys, numpy, dmlp_cli
 labels = numpy.load(sys.argv[2])
 trusted = dict(zip(labels["rows"].tolist(), labels["truth"].tolist()))
-dmlp_cli.purify_arrays(numpy.load(sys.argv[1]), labels["given"], trusted, device="cpu")
+dmlp_cli.purify_arrays(numpy.load(sys.argv[1]), labels["given"], trusted)
 """
 
 
@@ -93,14 +92,14 @@ def _through_network(images: inputs.Images, architecture: str | None, size: int,
 def features(kind: str, architecture: str | None, size: int, factor: float) -> Job:
     images, out = _images(kind, factor), Path(f"{kind}.safetensors")
     encoder = inputs.encoder(architecture) if architecture else "pixels"
-    flags = ("--labels", images.table, "--encoder", encoder, "--image-size", size, "--out", out, *ON_CPU)
+    flags = ("--labels", images.table, "--encoder", encoder, "--image-size", size, "--out", out)
     work = partial(_through_network, images, architecture, size)
     return Job(f"{images}; {architecture or encoder}", (*DMLP, "features", images.name, *flags), work, out=out)
 
 
 def select(factor: float) -> Job:
     data, matrix, given, trusted, _ = _embeddings("usual", factor)
-    flags = ("--features", matrix, "--labels", given, "--val", trusted, "--count", SELECTED, *ON_CPU)
+    flags = ("--features", matrix, "--labels", given, "--val", trusted, "--count", SELECTED)
 
     def work() -> float:
         return floors.tables(given, trusted) + floors.products(partial(purify_auto, _problem(data), CPU))
@@ -113,7 +112,7 @@ def purify(kind: str, factor: float) -> Job:
     # With few rows for their classes or their width, right labels can look like chance.
     check = ["--no-check-order"] * (data.shape.rows < max(10 * data.shape.classes, data.shape.width))
     command = (*DMLP, "purify", "--features", matrix, "--labels", given, "--val", trusted, "--out", out, *check)
-    return Job(data.shape, (*command, *ON_CPU), lambda: floors.tables(given, trusted) + _purifying(data), out=out)
+    return Job(data.shape, command, lambda: floors.tables(given, trusted) + _purifying(data), out=out)
 
 
 def purify_votes(factor: float) -> Job:
@@ -123,7 +122,7 @@ def purify_votes(factor: float) -> Job:
     labels = np.where(random.random(len(rows)) < 0.3, random.permutation(data.truth[rows]), data.truth[rows])
     cells = np.stack([rows, labels, random.integers(ANNOTATORS, size=len(rows))], 1)
     np.savetxt(votes, cells, "%d", ",", header="id,label,annotator", comments="")
-    command = (*DMLP, "purify", "--features", matrix, "--labels", given, "--votes", votes, "--out", "voted", *ON_CPU)
+    command = (*DMLP, "purify", "--features", matrix, "--labels", given, "--votes", votes, "--out", "voted")
     return Job(f"{data.shape}; {len(rows):,} votes", command, lambda: floors.tables(given, votes) + _purifying(data))
 
 
@@ -141,19 +140,19 @@ def evaluate_labels(factor: float) -> Job:
 
 def train_eac(factor: float) -> Job:
     source, out = purify("usual", factor), Path("head")
-    command = (*DMLP, "train", "--method", "eac", "--purified", source.result(), "--out", out, *ON_CPU)
+    command = (*DMLP, "train", "--method", "eac", "--purified", source.result(), "--out", out)
     return Job(source.input, command, partial(floors.tables, source.out / "labels.csv"), out=out)
 
 
 def _small_purified(factor: float) -> Path:
     matrix, out = features("small", None, 8, factor).result(), Path("small-purified")
-    return Job("", (*DMLP, "purify", "--features", matrix, "--out", out, *ON_CPU), out=out).result()
+    return Job("", (*DMLP, "purify", "--features", matrix, "--out", out), out=out).result()
 
 
 def _one_epoch(images: inputs.Images, words: tuple[object, ...], passes: int, out: Path) -> Job:
     flags = ("--encoder", inputs.encoder(TINY_NETWORK), "--image-size", SMALL_SIDE, "--epochs", 1, "--out", out)
     work = partial(_through_network, images, TINY_NETWORK, SMALL_SIDE, passes)
-    return Job(f"{images}; {TINY_NETWORK}, 1 epoch", (*DMLP, *words, *flags, *ON_CPU), work, out=out)
+    return Job(f"{images}; {TINY_NETWORK}, 1 epoch", (*DMLP, *words, *flags), work, out=out)
 
 
 def train(factor: float) -> Job:
@@ -168,19 +167,19 @@ def _tunable(factor: float) -> tuple[inputs.Images, Path]:
 def purify_images(factor: float, *flags: str, passes: float = 0) -> Job:
     (images, matrix), out = _tunable(factor), Path("distinct-purified" + "".join(flags))
     work = partial(_through_network, images, TINY_TRANSFORMER, TRANSFORMER_SIDE, passes) if passes else lambda: 0.0
-    command = (*DMLP, "purify", "--features", matrix, "--out", out, *flags, *ON_CPU)
+    command = (*DMLP, "purify", "--features", matrix, "--out", out, *flags)
     return Job(f"{images}; {TINY_TRANSFORMER}", command, work, out=out)
 
 
 def train_default(factor: float) -> Job:
     source, out = purify_images(factor), Path("tuned")
     work = partial(_through_network, _images("distinct", factor), TINY_TRANSFORMER, TRANSFORMER_SIDE, TOP_PASSES)
-    return Job(source.input, (*DMLP, "train", "--purified", source.result(), "--out", out, *ON_CPU), work, out=out)
+    return Job(source.input, (*DMLP, "train", "--purified", source.result(), "--out", out), work, out=out)
 
 
 def predict_top(factor: float) -> Job:
     images, model = _images("distinct", factor), train_default(factor)
-    words = (*DMLP, "predict", images.name, "--model", model.result(), "--top", 3, "--out", "top.csv", *ON_CPU)
+    words = (*DMLP, "predict", images.name, "--model", model.result(), "--top", 3, "--out", "top.csv")
     return Job(model.input, words, partial(_through_network, images, TINY_TRANSFORMER, TRANSFORMER_SIDE))
 
 
@@ -191,7 +190,7 @@ def pretrain(factor: float) -> Job:
 
 def use_model(command: str, factor: float) -> Job:
     images, model = _images("small", factor), train(factor).result()
-    words = (*DMLP, command, images.name, "--labels", images.table, "--model", model, *ON_CPU)
+    words = (*DMLP, command, images.name, "--labels", images.table, "--model", model)
     return Job(f"{images}; {TINY_NETWORK}", words, partial(_through_network, images, TINY_NETWORK, SMALL_SIDE))
 
 
@@ -204,7 +203,7 @@ def export(factor: float) -> Job:
 FIXED = {
     "help": Job("", (*DMLP, "--help"), imports="pass"),
     "plugins": Job("", (*DMLP, "plugins"), imports="pass"),
-    "demo": Job("its own digits", (*DMLP, "demo", *ON_CPU)),
+    "demo": Job("its own digits", (*DMLP, "demo")),
 }
 SIZED: dict[str, Callable[[float], Job]] = {
     "features-jpeg": partial(features, "jpeg", TINY_NETWORK, 224),

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -11,7 +12,7 @@ from PIL import Image
 import dmlp_cli as api
 from dmlp_cli.hardware import choose_device, for_purifier
 from dmlp_cli.purifier.assessment import Comparison
-from dmlp_cli.training import guard, on_images
+from dmlp_cli.training import augmentation, guard, mirroring, on_images
 from tests import training
 from tests.helpers import dmlp, read_rows
 from tests.training import space as space
@@ -73,3 +74,24 @@ def test_the_purifier_stays_on_the_cpu_beside_an_apple_gpu(space, monkeypatch):
     assert for_purifier(choose_device("mps")).type == "cpu"
     dmlp("purify", "--features", space.features(), "--device", "mps").ok()
     assert json.loads(Path("purified/summary.json").read_text())["rows"] == 96
+
+
+@pytest.mark.parametrize("is_sided", [True, False], ids=["left and right", "top and bottom"])
+def test_images_are_mirrored_only_if_that_keeps_their_class(space, is_sided, monkeypatch):
+    random, flips = np.random.default_rng(0), []
+    for row in range(80):
+        pixels = random.integers(0, 60, (32, 32, 3), np.uint8)
+        pixels[:, slice(0, 8) if row % 2 else slice(24, 32)] += 190
+        Path(f"photos/{row % 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels if is_sided else pixels.swapaxes(0, 1)).save(f"photos/{row % 2}/{row}.png")
+    api.features("photos", encoder=space.encoder("resnet"), image_size=32, device="cpu")
+    api.purify(device="cpu")
+    monkeypatch.setattr(augmentation, "crop_and_flip", lambda images, area, flip: flips.append(flip) or images)
+    api.train(device="cpu")
+    assert flips[-1] != is_sided
+
+
+def test_one_class_that_mirrors_into_another_is_enough():
+    plain = torch.arange(200) % 10
+    assert mirroring.are_alike(plain, torch.where(torch.arange(200) % 7 == 0, 9 - plain, plain))
+    assert not mirroring.are_alike(plain, torch.where(plain == 3, 4, plain))

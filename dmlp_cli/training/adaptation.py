@@ -28,6 +28,7 @@ from dmlp_cli.training import plan
 from dmlp_cli.training.driver import Driver
 from dmlp_cli.training.image_store import ImageStore
 from dmlp_cli.training.loop import fit, start_method
+from dmlp_cli.training.mirroring import can_mirror
 from dmlp_cli.training.supervision import Supervision
 
 FOLDS = 4
@@ -84,6 +85,7 @@ class _Tuner:
             return formats.read_tensors(done)["scores"]
         driver, offer = self._driver(~is_left_out), registry.find("method", DEFAULT_METHOD)
         assert driver.head
+        driver.flip = can_mirror(driver)
         seconds = (FOLDS - fold) * plan.seconds_an_image(driver) * len(driver.rows) * (driver.settings.epochs or 0)
         self.reporter.note(f"Tuning network {fold + 1} of {FOLDS}. About {plan.in_words(seconds)} are left.")
         learning = start_method(offer, offer.spec.options(), driver, self.method.seed)
@@ -92,12 +94,13 @@ class _Tuner:
         network, rows = driver.networks[0].network, is_left_out.nonzero()[:, 0]
         frozen = frozen_network(self.encoder.with_module(network.backbone), self.method.device)
 
-        def of_both_sides(images: Tensor) -> Tensor:
-            logits: Tensor = network.head((frozen(images) + frozen(images.flip(3)))[:, : self.encoder.width] / 2)
+        def of_each_side(images: Tensor) -> Tensor:
+            features = (frozen(images) + frozen(images.flip(3))) / 2 if driver.flip else frozen(images)
+            logits: Tensor = network.head(features[:, : self.encoder.width])
             return logits
 
         with torch.no_grad():
-            tuned = self.store.outputs(of_both_sides, rows)
+            tuned = self.store.outputs(of_each_side, rows)
             linear = driver.head(self.job.inputs.data.embeddings[self.job.fitted[rows]].float())
         scores = torch.stack([tuned, linear])
         writing.write_file(done, lambda path: formats.save_tensors(path, {"scores": scores}, {}))

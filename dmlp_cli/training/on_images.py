@@ -26,6 +26,7 @@ from dmlp_cli.training.driver import Driver
 from dmlp_cli.training.image_store import ImageStore
 from dmlp_cli.training.job import TrainingJob
 from dmlp_cli.training.loop import fit, start_method
+from dmlp_cli.training.mirroring import can_mirror
 from dmlp_cli.training.monitor import accuracy_monitor
 
 TYPICAL_ROWS, TYPICAL_PER_CLASS = 600, 10
@@ -87,6 +88,9 @@ def fit_network(job: TrainingJob, choices: Choices, reporter: Reporter) -> forma
         readable[readable >= len(rows) - len(held_back)],
     )
     driver = Driver(encoder, store, learned, settings, given.keeping(rows[learned], job.device), choices.flip, head)
+    if driver.flip and not can_mirror(driver):
+        driver.flip = False
+        reporter.note("Mirroring changes the class of these images, so training does not mirror them.")
     score = choices.watched and accuracy_monitor(
         *choices.watched, job.data.classes, encoder.preprocessing, job.device, reporter
     )

@@ -10,7 +10,7 @@ test.safetensors    the test features, in the order of test.csv
 import argparse
 import csv
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -36,10 +36,6 @@ class Case:
     def accuracy(self, labels: Tensor) -> float:
         """The percentage of the untrusted rows that `labels` has right."""
         return percent((labels == self.truth)[self.problem.untrusted])
-
-    def trusting(self, rows: Tensor) -> "Case":
-        trusted = Trusted.sampled_from(self.problem.features, rows, self.truth[rows])
-        return replace(self, problem=replace(self.problem, trusted=trusted))
 
 
 def load_case(folder: Path) -> Case:

@@ -18,7 +18,7 @@ from benchmarks.common import DMLP, print_hardware, print_table
 from benchmarks.photos import make_photos
 
 CLASSES, WIDTH, WRONG, PHOTO, DISTINCT_PHOTOS = 20, 384, 0.2, (4000, 3000), 24
-VERDICTS, SECONDS_BETWEEN, BUSY_ABOVE = 60, 0.3, 30
+STARTS, VERDICTS, SECONDS_BETWEEN, BUSY_ABOVE = 7, 60, 0.3, 30
 FIRST_PICTURES = """() => new Promise(function check(resolve) {
   const loaded = [...document.querySelectorAll(".card img")].filter((image) => image.naturalWidth);
   loaded.length >= 4 ? resolve() : setTimeout(check, 5, resolve);
@@ -47,7 +47,7 @@ def prepare(folder: Path, rows: int) -> None:
     dmlp_cli.purify(folder / "features.npy", **inputs)
 
 
-def measure(page: Page, folder: Path) -> list[object]:
+def sitting(page: Page, folder: Path, verdicts: int) -> tuple[float, float, list[float]]:
     started = time.perf_counter()
     server = subprocess.Popen([*DMLP, "review", "--no-open"], cwd=folder, stdout=subprocess.PIPE, text=True)
     try:
@@ -56,7 +56,7 @@ def measure(page: Page, folder: Path) -> list[object]:
         cards = time.perf_counter() - started
         page.evaluate(FIRST_PICTURES)
         pictures, while_busy = time.perf_counter() - started, []
-        for _ in range(VERDICTS):
+        for _ in range(verdicts):
             workers = psutil.Process(server.pid).children()
             before = [worker.cpu_percent() for worker in workers]
             milliseconds = page.evaluate(TIME_A_VERDICT)
@@ -64,7 +64,16 @@ def measure(page: Page, folder: Path) -> list[object]:
             while_busy += [milliseconds] * (bool(before) and sum(each.cpu_percent() for each in workers) > BUSY_ABOVE)
     finally:
         server.kill()
-    return [cards, pictures, len(while_busy), statistics.median(while_busy), max(while_busy)]
+        server.wait()
+    return cards, pictures, while_busy
+
+
+def measure(page: Page, folder: Path) -> list[object]:
+    """Medians of several starts. Only the last gives verdicts."""
+    sittings = [sitting(page, folder, verdicts) for verdicts in [0] * (STARTS - 1) + [VERDICTS]]
+    cards, pictures, (*_, while_busy) = zip(*sittings, strict=True)
+    starts = map(statistics.median, (cards, pictures))
+    return [*starts, len(while_busy), statistics.median(while_busy), max(while_busy)]
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 def tune_process() -> None:
     # Importing torch and reading tables make millions of lasting objects, which collections only rescan.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     # OpenMP threads spin for milliseconds as they wait, which slows a job tenfold or more on a shared machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     if limits.cpu_quota():  # torch would start a thread for each of the host's cores

@@ -75,6 +75,7 @@ def review_labels(
 
         def announce() -> None:
             on_ready(address)
+            threading.Thread(target=session.news, args=(0, -1), daemon=True).start()  # sorts while the page loads
             reporter.note(f"Verdicts are saved in {folder / VERDICTS} as you go. Press Ctrl+C when you are done.")
             if open_browser:
                 threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()

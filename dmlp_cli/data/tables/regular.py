@@ -20,7 +20,7 @@ def read_regular(text: str, delimiter: str, rate: RateHeader) -> Grid | None:
     header = [name.strip() for name in first_line[0].split(delimiter)] if first_line else []
     if not rate(header) or sum(map(bool, header)) < 2:
         return None
-    from pyarrow import ArrowInvalid, csv, py_buffer, string
+    from pyarrow import ArrowInvalid, csv, dictionary, int32, py_buffer, string
 
     names = [str(number) for number in range(len(header))]
     try:
@@ -28,7 +28,7 @@ def read_regular(text: str, delimiter: str, rate: RateHeader) -> Grid | None:
             py_buffer(text.rstrip("\r\n").encode()),
             csv.ReadOptions(column_names=names, skip_rows=1),
             csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, string())),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, dictionary(int32(), string()))),
         )
     except ArrowInvalid:
         return None
@@ -41,6 +41,6 @@ def read_regular(text: str, delimiter: str, rate: RateHeader) -> Grid | None:
 def _as_lists(table: Any) -> Iterator[list[str]]:
     """Equal cells share one string, which saves memory and makes every later lookup quicker."""
     for column in table.columns:
-        coded = column.combine_chunks().dictionary_encode()
+        coded = column.combine_chunks()
         texts, places = list(map(str.strip, coded.dictionary.to_pylist())), np.from_dlpack(coded.indices).astype(int)
         yield texts if len(texts) == len(coded) else np.array(texts, object)[places].tolist()

@@ -149,3 +149,12 @@ def test_a_copy_with_a_real_label_outweighs_a_placeholder():
     skipped = replace(data, given=torch.where(torch.arange(1500) < 500, data.classes, data.given))
     labels = run(with_copies(skipped, data.truth[:40])).labels
     assert labels[:40] == labels[1500:] == list(map(str, data.truth[:40].tolist()))
+
+
+@pytest.mark.parametrize(("trusted", "action"), [(0, "review"), (150, "relabel")])
+def test_a_class_shrinks_unasked_only_once_a_person_has_corrected_it(trusted, action):
+    data = clusters(classes=5, noise=0.1)
+    moved = (data.truth > 0) & (torch.arange(len(data.truth)) % 4 == 0)
+    result = run(replace(data, given=data.given.masked_fill(moved, 0)), range(trusted))
+    actions = [result.actions[row] for row in moved.nonzero()[trusted:, 0] if result.labels[row] != "0"]
+    assert result.summary["shrunk"] == ["0"] and actions.count(action) > 0.9 * len(actions) > 0

@@ -14,12 +14,11 @@ from dmlp_cli.cleaning.job import Job
 from dmlp_cli.cleaning.outcome import Outcome
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.purified import ACTIONS, REASONS
-from dmlp_cli.purifier.decisions import REVIEW, TRUSTED
+from dmlp_cli.purifier.decisions import REVIEW, TRUSTED, has_shrunk
 from dmlp_cli.purifier.problem import UNLABELLED
 
 MOST_LISTED = 2000
 # A class shrank a lot if it keeps less than this share of its rows, and lost at least this many.
-SHRUNK_BELOW, FEWEST_LOST = 0.6, 5
 # With this share of labels still in doubt, the features look like the limit.
 WORTH_ADAPTING = 0.06
 
@@ -36,7 +35,7 @@ def summarise(job: Job, fit: Fit, outcome: Outcome, settings: dict[str, Any]) ->
     placeholders = (
         torch.zeros(len(names), dtype=torch.bool) if fit.posterior.placeholders is None else fit.posterior.placeholders
     )
-    shrunk = ((after < SHRUNK_BELOW * before) & (before - after >= FEWEST_LOST) & ~placeholders).nonzero()[:, 0]
+    shrunk = (has_shrunk(before, after) & ~placeholders).nonzero()[:, 0]
     noise_rate, noise_range = _noise(fit, outcome, training.nonzero()[:, 0][labelled & ~placeholders[given]])
     remaining = round(float(1 - fit.decisions.confidence[~fit.is_outlier].double().mean()), 6)
     return formats.stamp("purified") | {

@@ -17,6 +17,7 @@ THIN_CLASS = 3
 # A class is rare below this share of the mean size.
 RARE_SHARE, WELL_CHECKED = 0.2, 20
 LEAST_DOUBT_TO_FLAG = 0.2
+SHRUNK_BELOW, FEWEST_LOST, CORRECTIONS_TO_SHRINK = 0.6, 5, 3
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def decide(problem: Problem, posterior: Posterior, assessment: Assessment) -> De
     )
     # If the data may have no wrong labels at all, no change is sure.
     may_be_clean = posterior.noise_range is not None and posterior.noise_range[0] < CLEAN_BELOW
-    doubtful = (rare | may_be_clean) & labelled & (label != given)
+    doubtful = (rare | _in_collapse(problem, posterior, label) | may_be_clean) & labelled & (label != given)
     if assessment.keeps_given and assessment.before:
         # The posterior is not to be believed, so the overall share of right labels is all that is known.
         quality[labelled] = assessment.before.value
@@ -82,6 +83,25 @@ def _in_fragile_class(problem: Problem, label: Tensor) -> Tensor:
     disproved = (_count(checked, problem) > 0) & (_count(checked[checked == problem.trusted.labels], problem) == 0)
     fragile = (sizes <= THIN_CLASS) | ((_count(label, problem) == 0) & ~disproved)
     return fragile[problem.given] & (problem.given != UNLABELLED)
+
+
+def has_shrunk(before: Tensor, after: Tensor) -> Tensor:
+    """For each class, from its sizes."""
+    return (after < SHRUNK_BELOW * before) & (before - after >= FEWEST_LOST)
+
+
+def _in_collapse(problem: Problem, posterior: Posterior, label: Tensor) -> Tensor:
+    """Rows that leave a class that shrinks, or join the one that takes most of those.
+
+    The features may be blind to what marks such a class, unless a person has corrected some of its rows.
+    """
+    given, checked = problem.given, problem.trusted_given
+    is_unchecked = _count(checked[checked != problem.trusted.labels], problem) < CORRECTIONS_TO_SHRINK
+    if posterior.placeholders is not None:
+        is_unchecked &= ~posterior.placeholders
+    leaves = (is_unchecked & has_shrunk(_count(given, problem), _count(label, problem)))[given] & (label != given)
+    taken = _count(label[leaves & (given != UNLABELLED)], problem)
+    return leaves | ((2 * taken > taken.sum())[label] & is_unchecked[given])
 
 
 def _in_rare_class(problem: Problem, label: Tensor) -> Tensor:

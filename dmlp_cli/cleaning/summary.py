@@ -18,7 +18,6 @@ from dmlp_cli.purifier.decisions import REVIEW, TRUSTED, has_shrunk
 from dmlp_cli.purifier.problem import UNLABELLED
 
 MOST_LISTED = 2000
-# A class shrank a lot if it keeps less than this share of its rows, and lost at least this many.
 # With this share of labels still in doubt, the features look like the limit.
 WORTH_ADAPTING = 0.06
 

@@ -48,6 +48,10 @@ def load_unchanged(record: EncoderRecord, user: str) -> tuple[Encoder, EncoderRe
     return encoder.reading(record.preprocessing.value_range), architecture
 
 
+def has_weights(encoder: Encoder) -> bool:
+    return any(parameter.requires_grad for parameter in encoder.module.parameters())
+
+
 def record_of(encoder: Encoder, name: str) -> EncoderRecord:
     weights = encoder.module.state_dict().values()
     # A central crop goes unsaid, as it did in version 1 of the formats.
@@ -59,7 +63,7 @@ def record_of(encoder: Encoder, name: str) -> EncoderRecord:
         encoder.preprocessing,
         fingerprint,
         encoder.width,
-        any(parameter.requires_grad for parameter in encoder.module.parameters()),
+        has_weights(encoder),
     )
 
 

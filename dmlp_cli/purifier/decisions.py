@@ -17,7 +17,9 @@ THIN_CLASS = 3
 # A class is rare below this share of the mean size.
 RARE_SHARE, WELL_CHECKED = 0.2, 20
 LEAST_DOUBT_TO_FLAG = 0.2
-SHRUNK_BELOW, FEWEST_LOST, CORRECTIONS_TO_SHRINK = 0.6, 5, 3
+# A class shrank a lot if it keeps less than this share of its rows, and lost at least this many.
+SHRUNK_BELOW, FEWEST_LOST = 0.6, 5
+CORRECTIONS_TO_SHRINK = 3
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from dmlp_cli.cleaning.job import Job
 from dmlp_cli.data.stored import formats, writing
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import for_purifier
-from dmlp_cli.networks.encoders import load_unchanged, record_of
+from dmlp_cli.networks.encoders import has_weights, load_unchanged
 from dmlp_cli.networks.network import frozen_network
 from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.assessment import Comparison
@@ -47,7 +47,7 @@ def tuned_scores(job: Job, method: Method, folder: Path, reporter: Reporter) -> 
             f"and at least {adapted.FEWEST_TO_TUNE_ON} training rows."
         )
     encoder = load_unchanged(record, "Adapting")[0]
-    if not record_of(encoder, record.name).has_weights:
+    if not has_weights(encoder):  # features of version 1 do not record it
         raise DmlpError(f"--adapt has nothing to tune: the encoder {record.name} has no weights.")
     files = [pictures[1][row] for row in job.fitted.tolist()]
     store = ImageStore.load(pictures[0], files, encoder.preprocessing, method.device, reporter)

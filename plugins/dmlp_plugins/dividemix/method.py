@@ -82,10 +82,8 @@ class DivideMix(Method):
             images = run.shared(run.images(rows, views=self.views))
             beliefs = [learner.predict(images).softmax(1).unflatten(0, (self.views, -1)) for learner in self.learners]
             labels = one_hot(given.labels[rows], given.classes).float()
-            guessed, weights = (
-                guess_labels(torch.cat(beliefs), options.temperature),
-                given.weights[rows].repeat(self.views),
-            )
+            guessed = guess_labels(torch.cat(beliefs), options.temperature)
+            weights = given.weights[rows].repeat(self.views)
             lambda_u = self.lambda_u * min(1.0, (run.time - self.warm_up_epochs) / (RAMP_SHARE * run.epochs))
             for own, learner in enumerate(self.learners):
                 refined = refine_labels(labels, cleanness[own, rows], beliefs[own], options.temperature)

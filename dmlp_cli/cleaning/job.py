@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.cleaning.findings import Findings
-from dmlp_cli.cleaning.inputs import Inputs, Request
+from dmlp_cli.cleaning.inputs import Inputs
 from dmlp_cli.cleaning.opinions import gather_opinions
+from dmlp_cli.cleaning.request import Request
 from dmlp_cli.cleaning.roles import Roles
 from dmlp_cli.data import new_classes, spellings
 from dmlp_cli.data.classes import PLACEHOLDERS, SUSPECTS, Classes, check_repeated, named_among
@@ -44,7 +45,9 @@ class Job:
 def build_job(inputs: Inputs, findings: Findings, reporter: Reporter) -> Job:
     data, listing = inputs.data, inputs.data.listing
     verdicts = for_every_repeat(inputs.verdicts, data)
-    verdicts = {row: verdicts[row] for row in sorted(verdicts) if row not in listing.problems}
+    verdicts = {
+        row: verdicts[row] for row in sorted(verdicts) if row not in listing.problems or verdicts[row].is_rejection
+    }
     roles = Roles.assign(data, verdicts, findings)
     is_training, rows = roles.training.tolist(), roles.training.nonzero()[:, 0]
     labels = listing.labels if len(rows) == len(listing) else [listing.labels[row] for row in rows.tolist()]
@@ -55,7 +58,11 @@ def build_job(inputs: Inputs, findings: Findings, reporter: Reporter) -> Job:
         for row, verdict in inputs.outside_verdicts.items()
         if inputs.outside and row not in inputs.outside.listing.problems and verdict.label
     }
+    from_tables = [*(verdict for row, verdict in own.items() if row not in inputs.direct), *outside.values()]
     classes = _classes(inputs, labels, votes, [*own.values(), *outside.values()], reporter)
+    unconfirmed = [verdict.label for verdict in from_tables if verdict.label not in inputs.confirmed]
+    remedy = " If they are new classes, confirm each with --new-class."
+    check_shared_classes(classes, labels + [vote.label for vote in votes], unconfirmed, "The trusted labels", remedy)
 
     fitted = (roles.training & ~roles.is_copy).nonzero()[:, 0]
     if len(fitted) < 2:
@@ -101,10 +108,10 @@ def _classes(
     name, voted, truth = inputs.data.matrix.name, [vote.label for vote in votes], [each.label for each in verdicts]
     check_repeated(labels, f"the labels of {name}")
     if votes:
-        check_shared_classes(Classes(labels, voted), labels, voted, "The votes")
+        check_shared_classes(with_votes := Classes(labels, voted), labels, voted, "The votes")
+        new_classes.warn_of_new(with_votes, inputs.confirmed, "Some votes", reporter)
     given = labels + voted if votes else labels
     classes = Classes(given, truth, differ=spellings.by_features(inputs.data))
-    check_shared_classes(classes, given, truth, "The trusted labels")
     if len(classes) < 2:
         found = f"only one class, {classes.names[0]!r}" if classes.names else "no labels"
         raise DmlpError(f"{name} has {found}, and purifying takes at least two classes. Check --labels.")

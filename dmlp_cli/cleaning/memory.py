@@ -1,108 +1,206 @@
-"""What a purified folder remembers of people's decisions: verdicts.csv, and any edits to labels.csv."""
+"""What a purified folder remembers: the flags of earlier runs, and every verdict, each with its image."""
 
+from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
-from dmlp_cli.cleaning.inputs import Inputs
-from dmlp_cli.data.classes import Classes, same_class
+from dmlp_cli.cleaning.inputs import Inputs, Loaded, read_again
+from dmlp_cli.cleaning.intake import entries_of_table, with_edits
+from dmlp_cli.cleaning.renamed_classes import absent_classes, renamed_classes
+from dmlp_cli.cleaning.request import Request, name_in
+from dmlp_cli.cleaning.votes import VotedOn, cast_votes, with_votes
+from dmlp_cli.data.classes import same_class
+from dmlp_cli.data.following import Finder
 from dmlp_cli.data.matching import edited_classes
 from dmlp_cli.data.stored import formats, writing
-from dmlp_cli.data.stored.feature_file import FeatureSet
-from dmlp_cli.data.stored.purified import LABELS, SOFT_LABELS, SUMMARY, Purified, read_purified
+from dmlp_cli.data.stored.feature_file import check_same_encoder
+from dmlp_cli.data.stored.purified import LABELS, SUMMARY, Purified, read_purified, read_summary, stored_images
 from dmlp_cli.data.stored.verdict_file import Entry, VerdictFile
-from dmlp_cli.data.verdicts import Verdict, overruled, without_bias
+from dmlp_cli.data.tables.repeats import Vote
+from dmlp_cli.data.tables.table import Table
+from dmlp_cli.data.verdicts import Verdict, open_outside, overruled, without_bias
 from dmlp_cli.errors import DmlpError, some_of
 from dmlp_cli.progress import Reporter, Silent
 
 FEWEST_TO_TELL_APART = 3
+VOTED_ON = ".dmlp-voted-on.json"
 
 
-@dataclass
+class OtherLabels(DmlpError):
+    """The folder holds verdicts about another set of labels."""
+
+
 class Memory:
-    file: VerdictFile
-    unsaved: dict[str, Entry]
-    """Edits and rejections that are not in the file yet."""
-    holds_every_edit: bool = False
-    """Whether nothing is lost if an edited labels.csv is replaced."""
+    """Nothing is written until `save`, so a run that is refused leaves the folder as it was."""
 
-    @classmethod
-    def of(
-        cls, folder: Path, inputs: Inputs, encoding: str | None, only_rejections: bool, reporter: Reporter
-    ) -> "Memory":
-        memory, path = cls(VerdictFile(folder, encoding, reporter), {}), folder / LABELS
-        if path.is_file() and (folder / SUMMARY).is_file() and not writing.is_as_written(path):
-            with suppress(*[DmlpError] * only_rejections):  # a damaged table may be overwritten
-                memory._take_edits(read_purified(folder, encoding), inputs, only_rejections)
-        listing = inputs.data.listing
-        for row, verdict in inputs.verdicts.items():
-            if verdict.is_rejection and not memory._decided(listing.ids[row]):
-                memory.unsaved[listing.ids[row]] = Entry(replace(verdict, fair=False), listing.labels[row])
-        return memory
+    def __init__(self, folder: Path, loaded: Loaded, overwrite: bool, reporter: Reporter) -> None:
+        self.folder, self._data, self._summary = folder, loaded.data, None
+        self._encoding = loaded.request.tables.encoding
+        self.file = VerdictFile(folder, self._encoding, reporter)
+        self._edited: Purified | None = None
+        with suppress(*[DmlpError] * overwrite):  # damaged files may be replaced
+            self._summary = read_summary(folder) if (folder / SUMMARY).is_file() else None
+        # Before version 3 verdicts went by name, so they are about the images that had those names then.
+        self._former = self._data.former_digests if self._summary and self._summary["format_version"] < 3 else {}
+        earlier = Request.stored_in(folder, self._summary) if self._summary else None
+        self._earlier_tables = {name_in(folder, path) for path in earlier.val} if earlier else set()
+        if self._summary and (folder / LABELS).is_file() and not writing.is_as_written(folder / LABELS):
+            with suppress(*[DmlpError] * overwrite):
+                edited = self._last_result(loaded.request.new_classes)
+                confirmed = [*loaded.request.new_classes, *(earlier.new_classes if earlier else ())]
+                edited_classes(edited, folder, False, confirmed, Silent())
+                self._edited = edited
+        if not self._is_about(loaded.request, earlier):
+            reporter.note(f"{folder} was made for other data, so its earlier flags are forgotten.")
+            earlier = None
+        self.request = loaded.request.remembering(earlier, folder, reporter)
+        self._tables: dict[str, Table | None] = {}
+        self._voted_on: VotedOn = {}
+        knows_votes = bool(earlier and earlier.without(self.request.forget, folder).votes)
+        self.inputs = self._with_tables(loaded, knows_votes, reporter)
+        self._finder = self._finder_of(self.inputs)
 
-    @property
-    def entries(self) -> dict[str, Entry]:
-        return self.file.entries | self.unsaved
-
-    def is_about(self, data: FeatureSet) -> bool:
-        """False if its labels are of other classes, as when two label sets share their images."""
-        named = [entry.given_label for entry in self.entries.values() if entry.given_label and entry.verdict.label]
-        if len(named) < FEWEST_TO_TELL_APART or not any(data.listing.labels):
-            return True
-        known = list(set(data.listing.labels) - {""})
-        return 2 * int((Classes.extending(known, named).codes(named) < len(known)).sum()) >= len(named)
-
-    def added_to(self, inputs: Inputs, reporter: Reporter) -> Inputs:
-        """These verdicts outrank those of tables, which may be older."""
-        data, entries = inputs.data, self.entries
-        found = {name: rows[0] for name in entries if len(rows := data.index.matches(name)) == 1}
-        if absent := [name for name in entries if name not in found and not entries[name].verdict.is_blank]:
-            reporter.note(f"{self.file.path} has {len(absent):,} verdicts on images that are not here. They are kept.")
-        own = without_bias([(row, entries[name].verdict) for name, row in found.items()], data)
-        if clashes := [row for row in own if row in inputs.verdicts and not own[row].agrees_with(inputs.verdicts[row])]:
+    def with_verdicts(self, reporter: Reporter) -> Inputs:
+        """A later table outranks an earlier one, and a direct verdict outranks them all, since tables may be older."""
+        data, (entries, rows) = self.inputs.data, self._entries(reporter)
+        offered: dict[str, list[tuple[int, Verdict]]] = defaultdict(list)
+        for entry, row in zip(entries, rows, strict=True):
+            if row is not None:
+                offered[entry.table].append((row, entry.verdict))
+        direct, verdicts = without_bias(offered.pop("", []), data), dict[int, Verdict]()
+        for own in offered.values():
+            verdicts = overruled(verdicts, without_bias(own, data))
+        if clashes := [row for row in direct if row in verdicts and not direct[row].agrees_with(verdicts[row])]:
             reporter.warn(
                 f"{self.file.path} overrules --val on {some_of([data.listing.ids[row] for row in clashes])}. "
-                "To change those verdicts, use dmlp review or delete their rows there."
+                "To change those verdicts, use dmlp review or edit labels.csv."
             )
-        return replace(inputs, verdicts=overruled(inputs.verdicts, own))
+        verdicts = overruled(verdicts, direct)
+        self._report(entries, rows, verdicts, reporter)
+        inputs = replace(self.inputs, verdicts=verdicts, direct=direct.keys())
+        return inputs.without_verdicts_for(self.request.unlabelled)
 
     def save(self) -> None:
-        self.file.record(self.unsaved)
-        self.unsaved = {}
+        self.file.refresh()
+        self.file.replace(self._entries(Silent())[0])
+        if self._voted_on:
+            writing.write_file(self.folder / VOTED_ON, lambda path: writing.write_json(path, self._voted_on))
 
-    def _decided(self, name: str) -> bool:
-        entry = self.unsaved.get(name) or self.file.entries.get(name)
-        return entry is not None and not entry.verdict.is_blank
+    def _entries(self, reporter: Reporter) -> tuple[list[Entry], list[int | None]]:
+        """The record, with the tables and the edits taken in, and each entry's row."""
+        data, finder, by_table = self.inputs.data, self._finder, defaultdict(list)
+        for entry in self.file.entries.values():
+            by_table[entry.table].append(entry._replace(digest=entry.digest or self._former.get(entry.id, "")))
+        # A table that summary.json does not list was never forgotten, as when a run was killed between the two files.
+        unlisted = by_table.keys() - {"", *self._tables, *self._earlier_tables}
+        entries = [entry for name in by_table if name in unlisted for entry in by_table[name]]
+        for name, table in self._tables.items():
+            former, own = self._former if name in self._earlier_tables else {}, by_table[name]
+            entries += entries_of_table(table, name, own, data, former, reporter) if table else own
+        direct = by_table[""]
+        if self._edited:
+            direct = with_edits(direct, self._edited, self.folder / LABELS, finder, reporter)
+        entries = self._with_new_names([*entries, *direct], reporter)
+        rows = finder.rows_of(entries)
+        standing = {row: entry.verdict for entry, row in zip(entries, rows, strict=True) if not entry.verdict.is_blank}
+        rejected = {row for row, verdict in standing.items() if verdict.is_rejection}
+        for at, (entry, row) in enumerate(zip(entries, rows, strict=True)):
+            if row is not None:
+                given = data.listing.labels[row]
+                is_settled = not (entry.verdict.label and entry.given_label) or same_class(given, entry.verdict.label)
+                entry = entry._replace(given_label=given) if is_settled else entry
+                entries[at] = finder.tied_to(row, entry, rejected.__contains__)
+        return entries, rows
 
-    def _take_edits(self, purified: Purified, inputs: Inputs, only_rejections: bool) -> None:
-        for row in sorted(purified.edited):
-            name, label, action = purified.ids[row], purified.labels[row], purified.actions[row]
-            is_fair = name in self.file.entries and self.file.entries[name].verdict.fair
-            if action == "drop":
-                self.unsaved[name] = Entry(Verdict("", is_fair, "drop"), purified.given_labels[row])
-            elif not only_rejections and _is_a_verdict(purified, row):
-                kept = "keep" if "leak" in purified.reasons[row].split() else "trusted"
-                self.unsaved[name] = Entry(Verdict(label, is_fair, kept), purified.given_labels[row])
-        if not only_rejections:
-            edited_classes(purified, self.file.path.parent, False, inputs.confirmed, Silent())
-            is_all_taken = len(self.unsaved) == len({purified.ids[row] for row in purified.edited})
-            self.holds_every_edit = is_all_taken and _has_no_other_edits(purified, self.file.path.parent, inputs.data)
+    def _last_result(self, confirmed: Collection[str] = ()) -> Purified:
+        found = read_purified(self.folder, self._encoding, confirmed)
+        digests = [own or self._former.get(name, "") for name, own in zip(found.ids, found.digests, strict=True)]
+        return replace(found, digests=digests)
 
+    def _with_tables(self, loaded: Loaded, knows_votes: bool, reporter: Reporter) -> Inputs:
+        """The data with its votes and with trusted images from elsewhere, but with no verdicts yet."""
+        request, data, votes = self.request, loaded.data, loaded.votes
+        paths = [path for path in request.val if path.resolve() != self.file.path.resolve()]
+        tables = {path: loaded.val.get(path) or read_again(path, request, reporter) for path in paths}
+        if request.votes and not (votes := votes or read_again(request.votes, request, reporter)):
+            raise DmlpError(f"{request.votes} is gone. Restore it, or run dmlp purify --forget votes.")
+        outside, outside_verdicts, left = None, dict[int, Verdict](), list(filter(None, tables.values()))
+        if request.val_features:
+            outside, outside_verdicts = open_outside(request.val_features, left, reporter)
+            check_same_encoder(outside, data.encoder, data.matrix.shape[1], str(request.features))
+        for path, table in tables.items():
+            if table is None or any(table is each for each in left):
+                self._tables[name_in(self.folder, path)] = table
+        inputs, cast = Inputs(data, {}, request.new_classes, outside, outside_verdicts, loaded.pictures), list[Vote]()
+        if votes:
+            earlier: VotedOn = {}
+            with suppress(DmlpError):
+                earlier = formats.read_json(self.folder / VOTED_ON) if knows_votes else {}
+            cast, self._voted_on = cast_votes(votes, data, self._finder_of(inputs), earlier, reporter)
+        return replace(inputs, data=with_votes(data, cast)).without_labels(request.unlabelled, reporter)
 
-def _is_a_verdict(purified: Purified, row: int) -> bool:
-    """Marking a row for review, or as skipped, says nothing about its class."""
-    label, action = purified.labels[row], purified.actions[row]
-    return bool(label) and action != "skipped" and (action != "review" or row in purified.relabelled)
+    def _finder_of(self, inputs: Inputs) -> Finder:
+        data = inputs.data
+        return Finder(data.index, data.digests, data.listing.labels, lambda: stored_images(self.folder))
 
+    def _is_about(self, request: Request, earlier: Request | None) -> bool:
+        """Whether the folder was made for this data set. If not, and its verdicts are nowhere else, it is refused."""
+        entries, labels = self._with_new_names(list(self.file.entries.values()), Silent()), self._data.listing.labels
+        named = [entry.given_label for entry in entries if entry.given_label and entry.verdict.label]
+        absent = absent_classes(set(named), labels) if len(named) >= FEWEST_TO_TELL_APART and any(labels) else set()
+        if 2 * sum(name in absent for name in named) > len(named):
+            if any(not (entry.table and (self.folder / entry.table).is_file()) for entry in entries):
+                raise OtherLabels(f"The verdicts in {self.folder} are about other classes. Choose another --out.")
+            return False
+        # Without images to go by, two data sets may well have the same ids.
+        pairs = [(request.features, earlier.features), (request.labels, earlier.labels)] if earlier else []
+        is_same = any(new and old and new.resolve() == old.resolve() for new, old in pairs)
+        return not earlier or is_same or self._data.encoder is not None
 
-def _has_no_other_edits(purified: Purified, folder: Path, data: FeatureSet) -> bool:
-    """No row is missing or new, and the user's own columns hold what their table does."""
-    stored = formats.read_tensors(folder / SOFT_LABELS)
-    if "ids" not in stored or sorted(formats.unpack(stored["ids"])) != sorted(purified.ids):
-        return False
-    rows, own = list(map(data.index.exact.get, purified.ids)), [*data.listing.extra.values(), data.listing.splits]
+    def _with_new_names(self, entries: list[Entry], reporter: Reporter) -> list[Entry]:
+        used = {label for entry in entries for label in (entry.verdict.label, entry.given_label)}
+        if not used or not (names := {old: new for old, new in self._new_names.items() if old in used}):
+            return entries
+        reporter.note(f"Verdicts follow the renamed classes: {', '.join(f'{a!r} to {b!r}' for a, b in names.items())}.")
+        return [
+            entry._replace(
+                verdict=replace(entry.verdict, label=names.get(entry.verdict.label, entry.verdict.label)),
+                given_label=names.get(entry.given_label, entry.given_label),
+            )
+            for entry in entries
+        ]
 
-    def is_carried(cells: list[str], column: list[str]) -> bool:
-        return all(row is None or same_class(cell, column[row]) for cell, row in zip(cells, rows, strict=True))
+    @cached_property
+    def _new_names(self) -> dict[str, str]:
+        summary = self._summary or {"classes": [], "rows_before": []}
+        given = [name for name, rows in zip(summary["classes"], summary["rows_before"], strict=True) if rows]
+        with suppress(DmlpError):
+            if gone := absent_classes(given, self._data.listing.labels):
+                return renamed_classes(gone, self._edited or self._last_result(), self._data)
+        return {}
 
-    return all(any(is_carried(cells, each) for each in own if each) for cells in purified.extra.values() if any(cells))
+    def _report(
+        self, entries: list[Entry], rows: list[int | None], verdicts: dict[int, Verdict], reporter: Reporter
+    ) -> None:
+        listing, path = self.inputs.data.listing, self.file.path
+        decided = [(row, entry) for row, entry in zip(rows, entries, strict=True) if not entry.verdict.is_blank]
+        if absent := [entry.id for row, entry in decided if row is None]:
+            reporter.note(
+                f"{path} has {len(absent):,} verdicts on images that are gone or were replaced, such as "
+                f"{absent[0]!r}. They are kept, in case those images return."
+            )
+        changed = [
+            listing.ids[row]
+            for row, entry in dict(decided).items()
+            if row is not None and listing.labels[row] and not same_class(listing.labels[row], entry.given_label)
+        ]
+        if changed:
+            reporter.warn(
+                f"The given labels of {some_of(changed)} have changed since people judged those images, and the "
+                "verdicts still stand. To change them, use dmlp review or edit labels.csv."
+            )
+        if self.request.val and not verdicts and not self.inputs.outside and not absent:
+            reporter.warn(f"No label is filled in in {', '.join(map(str, self.request.val))}, so no row is trusted.")

@@ -54,7 +54,7 @@ def conclude(job: Job, fit: Fit, seed: int) -> Outcome:
     is_verified = truth != UNLABELLED
     is_outlier &= ~is_verified & ~roles.dropped
     is_unsure = (outcome.action == REVIEW) & roles.training & ~is_outlier
-    for action, rows in ((REVIEW, is_outlier), (TRUSTED, is_verified), (DROP, roles.dropped)):
+    for action, rows in ((REVIEW, is_outlier | roles.blank), (TRUSTED, is_verified), (DROP, roles.dropped)):
         outcome.action[rows] = action
     outcome.label[roles.leak] = outcome.label[roles.standing[roles.leak]]
     outcome.is_issue[roles.dropped] = False

@@ -60,6 +60,7 @@ def solve(job: Job, method: Method, reporter: Reporter, scores: Scores | None = 
         predicted_labels=predicted,
         reasons=list(map(mixes.__getitem__, (outcome.reasons << torch.arange(len(REASONS))).sum(1).tolist())),
         duplicate_of=duplicate_of,
+        digests=job.inputs.data.digests,
         extra=with_splits(listing.extra, listing.splits),
         files=pictures[1] if pictures else listing.files,
         summary=summarise(job, found, outcome, method.to_json()),

@@ -29,7 +29,7 @@ class Roles:
     def assign(cls, data: FeatureSet, verdicts: dict[int, Verdict], findings: Findings) -> "Roles":
         size, own = len(data.listing), torch.arange(len(data.listing))
         readable, held_out = all_except(size, list(data.listing.problems)), mask_of(size, data.held_out)
-        rejected = mask_of(size, [row for row, verdict in verdicts.items() if verdict.is_rejection]) & readable
+        rejected = mask_of(size, [row for row, verdict in verdicts.items() if verdict.is_rejection])
         verified, blank = mask_of(size, list(verdicts)) & ~rejected, findings.blank
         if blank.any():
             code = {label: number for number, label in enumerate(set(data.listing.labels))}
@@ -51,7 +51,7 @@ class Roles:
 
     @property
     def dropped(self) -> Tensor:
-        return self.rejected | self.blank | self.leak
+        return self.rejected | (self.blank & ~self.held_out) | self.leak
 
     @property
     def training(self) -> Tensor:

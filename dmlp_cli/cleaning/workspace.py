@@ -1,57 +1,53 @@
 """A purified folder while a run writes to it: the run's inputs, and what the folder remembers."""
 
+import shutil
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 
 from dmlp_cli.cleaning import adapted
 from dmlp_cli.cleaning.findings import Findings
 from dmlp_cli.cleaning.fitting import Method
-from dmlp_cli.cleaning.inputs import Inputs, Request, load_inputs
+from dmlp_cli.cleaning.inputs import load
 from dmlp_cli.cleaning.job import Job, build_job, check_order
 from dmlp_cli.cleaning.memory import Memory
+from dmlp_cli.cleaning.request import Request
 from dmlp_cli.cleaning.result import Result, solve
 from dmlp_cli.data.stored import writing
-from dmlp_cli.data.stored.purified import FILES, LABELS, REPORT
+from dmlp_cli.data.stored.purified import FILES, LABELS, REPORT, SUMMARY
 from dmlp_cli.data.stored.verdict_file import digest_of_verdicts
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Reporter
+
+EDITED = "edited"
 
 
 @dataclass
 class Workspace:
     folder: Path
-    request: Request
-    inputs: Inputs
-    """Without what the folder remembers."""
     memory: Memory
     overwrite: bool
-    absorbed: str | None
-    """The digest of an edited labels.csv, if `memory` has all its edits."""
+    seen: str | None
+    """The digest of labels.csv when its edits were read."""
 
     @classmethod
     def open(cls, folder: Path, request: Request, overwrite: bool, reporter: Reporter) -> "Workspace":
         """Refuses now, if the result could not be written later."""
         writing.check_not_input(folder / LABELS, request.files)
-        writing.check_replaceable(folder, [name for name in FILES if name != LABELS], overwrite, request.files)
-        seen = writing.digest(folder / LABELS) if (folder / LABELS).is_file() else None
-        inputs = load_inputs(request, reporter)
-        memory = Memory.of(folder, inputs, request.tables.encoding, overwrite, reporter)
-        if not memory.is_about(inputs.data):
-            raise DmlpError(f"The verdicts in {folder} are about other classes. Choose another folder with --out.")
-        if not memory.holds_every_edit:
-            writing.check_replaceable(folder, [LABELS], overwrite)
-        if memory.unsaved:
-            reporter.note(f"{len(memory.unsaved):,} edits and rejections are kept in {memory.file.path} from now on.")
-        return cls(folder, request, inputs, memory, overwrite, seen if memory.holds_every_edit else None)
+        is_ours = (folder / SUMMARY).is_file() and (folder / LABELS).is_file()
+        names = [name for name in FILES if name != LABELS or not is_ours]
+        writing.check_replaceable(folder, names, overwrite, request.files)
+        seen = _digest_of_labels(folder)
+        return cls(folder, Memory(folder, load(request, reporter), overwrite, reporter), overwrite, seen)
 
     @cached_property
     def findings(self) -> Findings:
-        return Findings.of(self.inputs.data)
+        return Findings.of(self.memory.inputs.data)
 
     def job(self, reporter: Reporter) -> Job:
-        job = build_job(self.memory.added_to(self.inputs, reporter), self.findings, reporter)
-        check_order(job, self.request)
+        job = build_job(self.memory.with_verdicts(reporter), self.findings, reporter)
+        check_order(job, self.memory.request)
         return job
 
     def solve(self, method: Method, reporter: Reporter) -> Result:
@@ -62,9 +58,21 @@ class Workspace:
             reporter.warn("The networks were tuned on other data, and are not used. Run dmlp purify --adapt again.")
         return solve(job, method, reporter, scores)
 
-    def write(self, result: Result, report: writing.Writer) -> None:
+    def write(self, result: Result, report: bytes, reporter: Reporter) -> None:
+        folder, labels = self.folder, self.folder / LABELS
+        if _digest_of_labels(folder) != self.seen:
+            raise DmlpError(f"{labels} was saved during this run. Run dmlp purify again, which takes in its edits.")
+        if self.seen and not writing.is_as_written(labels):
+            # Only labels and actions become verdicts. Notes and other changes live on in the copy.
+            copy = next(path for n in count(1) if not (path := folder / EDITED / f"labels-{n}.csv").exists())
+            writing.write_file(copy, partial(shutil.copyfile, labels))
+            reporter.note(f"Edited labels and actions are now in {self.memory.file.path}. The edited table is {copy}.")
         self.memory.save()
-        own = {"request": self.request.to_json(self.folder), "verdicts": digest_of_verdicts(self.folder)}
-        result.purified.summary["inputs"] |= own
-        absorbed = [LABELS] if self.absorbed and self.absorbed == writing.digest(self.folder / LABELS) else []
-        writing.write_files(self.folder, result.writers() | {REPORT: report}, self.overwrite, absorbed)
+        own = {"request": self.memory.request.to_json(folder), "verdicts": digest_of_verdicts(folder)}
+        result.purified.summary["inputs"] |= own | {"made_in": str(folder.resolve())}
+        writers = result.writers() | {REPORT: lambda path: path.write_bytes(report)}
+        writing.write_files(folder, writers, self.overwrite, [LABELS])
+
+
+def _digest_of_labels(folder: Path) -> str | None:
+    return writing.digest(folder / LABELS) if (folder / LABELS).is_file() else None

@@ -111,12 +111,21 @@ def select(
 def purify(
     features: flags.Features = Path("feats.safetensors"),
     val: Annotated[
-        list[Path] | None, Option(help="A table of trusted labels and rejections. Repeat it; the later table wins.")
+        list[Path] | None,
+        Option(
+            help="A table of trusted labels and rejections. Later runs use it too. Repeat it; the later table wins."
+        ),
     ] = None,
     labels: flags.GivenLabels = None,
     votes: Votes = None,
     val_features: Annotated[
         Path | None, Option(help="Features of trusted images that are not in the data set.")
+    ] = None,
+    forget: Annotated[
+        list[str] | None,
+        Option(
+            help="Stop using what an earlier run was given: a table of --val, or val, votes and the like. Repeatable."
+        ),
     ] = None,
     adapt: Annotated[
         bool, Option("--adapt", help="Tune the encoder on this data, and purify again. Takes minutes.")
@@ -141,6 +150,7 @@ def purify(
         labels=labels,
         votes=votes,
         val_features=val_features,
+        forget=forget or (),
         adapt=adapt,
         preset=preset,
         paper=paper,

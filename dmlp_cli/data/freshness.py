@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from shlex import quote
 
-from dmlp_cli.data.images.contents import NO_DIGEST, read_contents, rows_with
+from dmlp_cli.data.images.contents import NO_DIGEST, as_texts, read_contents, rows_with
 from dmlp_cli.data.images.listing import Listing, list_images, listing_of_table, with_shard_splits
+from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.images.sources import Images, Shards
-from dmlp_cli.data.stored.feature_file import FeatureSet, stored_contents
+from dmlp_cli.data.stored.feature_file import FeatureSet, features_header, open_features
 from dmlp_cli.data.stored.origin import TableRecord
-from dmlp_cli.data.stored.purified import Purified
+from dmlp_cli.data.stored.purified import LABELS, Purified
 from dmlp_cli.data.stored.verdict_file import VERDICTS, has_newer_verdicts
 from dmlp_cli.errors import DmlpError, some_of
 from dmlp_cli.progress import Reporter, Silent
@@ -22,7 +23,7 @@ DEFAULT_FEATURES = "feats.safetensors"
 def brought_up_to_date(data: FeatureSet, images: Images | None, has_labels: bool, reporter: Reporter) -> FeatureSet:
     """With today's labels, and without the rows that are gone. `has_labels` means that a table was just joined."""
     path, record = Path(data.matrix.name), data.table
-    earlier, listing, added = stored_contents(path, data.listing), data.listing, 0
+    earlier, listing, added = data.contents, data.listing, 0
     if earlier is None:  # made by another tool, or in version 1
         return data
     files, current = list(earlier.files), None
@@ -68,13 +69,43 @@ def brought_up_to_date(data: FeatureSet, images: Images | None, has_labels: bool
     return replace(data, listing=listing, table=record)
 
 
-def warn_if_stale(purified: Purified, folder: Path, reporter: Reporter) -> None:
+def check_current(purified: Purified, folder: Path, reporter: Reporter) -> None:
+    """What is made from labels.csv must lack no verdict."""
+    if purified.is_stale:
+        raise DmlpError(
+            f"{folder / LABELS} was saved from a copy that is older than the last run. Run dmlp purify again, "
+            "which takes in its edits and keeps the newer verdicts."
+        )
     if purified.summary["format_version"] > 1 and has_newer_verdicts(folder, purified.summary):
-        reporter.warn(
+        raise DmlpError(
             f"{folder / VERDICTS} has changed since the last purify. Stop dmlp review, or run dmlp purify again."
         )
+    if (deleted := purified.summary["rows"] - len(purified.ids)) > 0:
+        reporter.warn(f"{folder / LABELS} lacks {deleted:,} of its rows. To reject a row, set its action to drop.")
     if (table := purified.table) and table.has_changed():
         reporter.warn(f"{table.path} has changed since it was purified. To use the changes, run dmlp purify again.")
+
+
+def check_same_images(purified: Purified) -> None:
+    """A row's label must not go to another image that has taken its name."""
+    try:
+        images, files = locate_images(purified.listing, purified.images, None)
+    except DmlpError:  # a command that needs the images says so itself
+        return
+    earlier, then = None, purified.digests
+    with suppress(DmlpError):  # the features file's stamps spare reading every image
+        if features_header(purified.features_file):
+            data = open_features(purified.features_file, None, Silent())
+            earlier = data.contents
+            if not any(then):  # labels.csv has had digests since version 3
+                known = dict(zip(data.listing.ids, data.digests, strict=True)) | data.former_digests
+                then = [known.get(name, "") for name in purified.ids]
+    now = as_texts(read_contents(images, files, earlier).digests) if any(then) else then
+    if replaced := [name for name, old, new in zip(purified.ids, then, now, strict=True) if old and new and old != new]:
+        raise DmlpError(
+            f"{len(replaced):,} images have been replaced since they were purified: {some_of(replaced)}. "
+            "Run dmlp features and dmlp purify again."
+        )
 
 
 def _relabelled(stored: Listing, current: Listing) -> Listing:

@@ -17,12 +17,14 @@ def warn_of_spellings(classes: Classes, reporter: Reporter) -> None:
         reporter.warn(listed("Some class names are spelled in several ways:", pairs))
 
 
-def check_shared_classes(classes: Classes, ours: Sequence[str], theirs: Sequence[str], subject: str) -> None:
+def check_shared_classes(
+    classes: Classes, ours: Sequence[str], theirs: Sequence[str], subject: str, remedy: str = ""
+) -> None:
     first, second = (sorted(set(labels) - {""}) for labels in (ours, theirs))
     if first and second and not set(classes.codes(first).tolist()) & set(classes.codes(second).tolist()):
         raise DmlpError(
             f"{subject} ({some_of(second)}) share no class with the data ({some_of(first)}). "
-            "Use the same class names in both, and check --label-column."
+            f"Use the same class names in both, and check --label-column.{remedy}"
         )
 
 

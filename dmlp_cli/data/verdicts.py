@@ -1,6 +1,6 @@
 """What people have decided about rows: trusted labels and rejections, from tables or from images kept elsewhere."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -51,7 +51,11 @@ def open_outside(path: Path, tables: list[Table], reporter: Reporter) -> tuple[F
     outside = open_features(path, tables.pop(0) if tables and not is_ours else None, reporter, "--val")
     verdicts = {row: Verdict(label, False) for row, label in enumerate(outside.listing.labels) if label}
     if is_ours and tables and (not verdicts or None not in outside.index.locate(tables[0])):
-        verdicts = collect_verdicts([tables.pop(0)], outside, reporter)
+        own = verdicts_in(table := tables.pop(0), reporter)
+        filled = [index for index, verdict in enumerate(own) if not verdict.is_blank]
+        rows = outside.index.require(table, str(path), "Correct the id, or remove the row.", filled)
+        check_consistent(table, own, {index: rows[index] for index in filled})
+        verdicts = {rows[index]: own[index] for index in filled}
     if not verdicts:
         raise DmlpError(f"{path} has no labels. Pass them with --val.")
     return outside, verdicts
@@ -67,7 +71,9 @@ def verdicts_in(table: Table, reporter: Reporter) -> list[Verdict]:
             f"{did_you_mean(unknown[0], REJECTIONS[:1])} Write drop to reject a row."
         )
     verdicts = []
+    given = table.column("givenlabel") or blank
     for index, (label, how, action) in enumerate(zip(table.labels, sampled, actions, strict=True)):
+        label = label or given[index] * (action in ("keep", "trusted"))
         if action in REJECTIONS:
             verdicts.append(Verdict("", how == "random", "drop", how == "passed"))
         elif not label:
@@ -80,22 +86,15 @@ def verdicts_in(table: Table, reporter: Reporter) -> list[Verdict]:
     return verdicts
 
 
-def collect_verdicts(tables: Sequence[Table], data: FeatureSet, reporter: Reporter) -> dict[int, Verdict]:
-    """The verdict on each row. A later table wins; one table must agree with itself."""
-    verdicts: dict[int, Verdict] = {}
-    for table in tables:
-        own, first_index = verdicts_in(table, reporter), dict[int, int]()
-        filled = [index for index, verdict in enumerate(own) if not verdict.is_blank]
-        remedy = "Correct the id, or pass trusted images from elsewhere to dmlp purify as --val-features."
-        located = data.index.require(table, data.matrix.name, remedy, filled)
-        for index in filled:
-            if not own[earlier := first_index.setdefault(located[index], index)].agrees_with(own[index]):
-                raise DmlpError(
-                    f"{table.where(index)}, trusts {table.ids[index]!r} as {own[index]}, but row "
-                    f"{table.row_numbers[earlier]} says {own[earlier]}. Keep one of them."
-                )
-        verdicts = overruled(verdicts, without_bias([(row, own[index]) for index, row in located.items()], data))
-    return verdicts
+def check_consistent(table: Table, verdicts: Sequence[Verdict], rows: Mapping[int, int]) -> None:
+    """One table must agree with itself. `rows` has the data set's row for each of its filled ones."""
+    first: dict[int, int] = {}
+    for index, row in rows.items():
+        if not verdicts[earlier := first.setdefault(row, index)].agrees_with(verdicts[index]):
+            raise DmlpError(
+                f"{table.where(index)}, trusts {table.ids[index]!r} as {verdicts[index]}, but row "
+                f"{table.row_numbers[earlier]} says {verdicts[earlier]}. Keep one of them."
+            )
 
 
 def overruled(earlier: dict[int, Verdict], later: dict[int, Verdict]) -> dict[int, Verdict]:

@@ -1,6 +1,5 @@
 """Which labels a model was trained on, and whether they have changed since."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,18 +8,19 @@ from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.purified import LABELS, Purified, read_purified
 from dmlp_cli.data.stored.writing import digest
 from dmlp_cli.errors import DmlpError
+from dmlp_cli.paths import relative_to
 from dmlp_cli.progress import Reporter
 
 
 def describe_labels(purified: Purified, folder: Path, model: Path) -> dict[str, str]:
     """The folder is relative to the model's, so that the two can move together and a shipped model names no home."""
-    place = Path(os.path.relpath(folder.resolve(), model.resolve())).as_posix()
+    place = relative_to(folder.resolve(), model.resolve()).as_posix()
     return {"folder": place, "file": digest(folder / LABELS), "labels": _trained_labels(purified)}
 
 
 def purified_folder(model: Path, training: dict[str, Any]) -> Path:
     place = training.get("purified", {}).get("folder")
-    return Path(os.path.relpath((model.resolve() / place).resolve())) if place else Path("purified")
+    return relative_to((model.resolve() / place).resolve(), Path.cwd()) if place else Path("purified")
 
 
 def warn_if_older(model: Path, training: dict[str, Any], reporter: Reporter) -> None:

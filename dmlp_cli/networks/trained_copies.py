@@ -13,7 +13,6 @@ from dmlp_cli.audit.unusable import find_blank_and_dark
 from dmlp_cli.data.stored.feature_file import features_header, open_features
 from dmlp_cli.data.stored.matrix import Matrix, open_matrix
 from dmlp_cli.data.stored.purified import read_purified
-from dmlp_cli.data.stored.purified_features import features_file
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.networks.provenance import purified_folder
 from dmlp_cli.networks.trained_on import hash_rows, is_trained_on
@@ -48,7 +47,7 @@ def find_trained_copies(
     with suppress(DmlpError):
         folder = purified_folder(model, training)
         purified = read_purified(folder)
-        path = features_file(purified, folder)
+        path = purified.features_file
         own = open_features(path, None, Silent()) if features_header(path) else None
         matrix, ids = (own.matrix, own.listing.ids) if own else (open_matrix(path), purified.ids)
         trained = is_trained_on(model, hash_rows(matrix)).nonzero()[:, 0]

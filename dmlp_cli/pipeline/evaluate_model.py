@@ -10,7 +10,8 @@ from torch import Tensor
 
 from dmlp_cli.data import splits
 from dmlp_cli.data.classes import Classes
-from dmlp_cli.data.freshness import warn_if_stale
+from dmlp_cli.data.freshness import check_current
+from dmlp_cli.data.images.contents import DIGEST_COLUMN
 from dmlp_cli.data.images.listing import Listing
 from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.images.sources import Images
@@ -96,7 +97,7 @@ def _score_own_split(
     folder = purified_folder(model_folder, model.training)
     purified = read_purified(folder, tables.encoding)
     warn_if_older(model_folder, model.training, reporter)
-    warn_if_stale(purified, folder, reporter)
+    check_current(purified, folder, reporter)
     labels = [
         "" if action in LEFT_OUT else label for label, action in zip(purified.labels, purified.actions, strict=True)
     ]
@@ -132,6 +133,7 @@ def _score_own_split(
     columns = {"id": listing.ids, "label": [""] * len(rows), "given_label": listing.labels}
     columns |= {"predicted_label": found.labels, "confidence": as_decimals(found.confidence)}
     columns["is_label_issue"] = [str(flag).lower() for flag in suspect.tolist()]
+    columns[DIGEST_COLUMN] = of_rows(purified.digests)
     columns = {name: [cells[at] for at in shown.tolist()] for name, cells in columns.items()}
     writing.write_files(out.parent, {out.name: lambda path: write_csv(path, columns)}, overwrite)
     others = scored & ~suspect

@@ -10,7 +10,7 @@ from dmlp_cli import registry
 from dmlp_cli.data import splits
 from dmlp_cli.data.classes import Classes
 from dmlp_cli.data.exporting import ExportRow, ExportTask
-from dmlp_cli.data.freshness import warn_if_stale
+from dmlp_cli.data.freshness import check_current, check_same_images
 from dmlp_cli.data.images.listing import Listing, warn_of_problems
 from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.images.sources import Images, Shards, open_images
@@ -48,10 +48,12 @@ def export(
     """Export with an exporter plugin, whose own settings are further keywords."""
     offer = registry.find("exporter", format)
     settings = build_options(offer.spec.options, options, f"The format {format}")
-    result, out = read_purified(Path(purified), encoding), Path(out or offer.spec.default_out or format)
+    result, out = read_purified(Path(purified), encoding, new_classes), Path(out or offer.spec.default_out or format)
     classes = edited_classes(result, Path(purified), False, new_classes, reporter)
     kept = [row for row, action in enumerate(result.actions) if action not in LEFT_OUT and result.labels[row]]
-    warn_if_stale(result, Path(purified), reporter)
+    check_current(result, Path(purified), reporter)
+    if images is None:
+        check_same_images(result)
     folder, files, originals = result.images, result.files or result.ids, {}
     source: Images | None = None
     if images or offer.spec.needs_images:

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from dmlp_cli.cleaning.findings import Findings
 from dmlp_cli.cleaning.fitting import Method, Preset
-from dmlp_cli.cleaning.inputs import Inputs, Request
+from dmlp_cli.cleaning.inputs import Inputs
 from dmlp_cli.cleaning.job import build_job
+from dmlp_cli.cleaning.request import Request
 from dmlp_cli.cleaning.result import solve
 from dmlp_cli.cleaning.workspace import Workspace
 from dmlp_cli.data.images.listing import Listing
@@ -24,7 +25,7 @@ from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
 from dmlp_cli.paths import PathLike, optional_path, path_list
 from dmlp_cli.progress import Reporter
-from dmlp_cli.review.pages import write_report
+from dmlp_cli.review.pages import report_of
 from dmlp_cli.settings import PaperSettings, TableOptions
 
 
@@ -37,6 +38,7 @@ def purify(
     val_features: PathLike | None = None,
     unlabelled: Sequence[str] = (),
     new_classes: Sequence[str] = (),
+    forget: Sequence[str] = (),
     adapt: bool = False,
     preset: Preset = "auto",
     paper: PaperSettings = PaperSettings(),
@@ -62,6 +64,7 @@ def purify(
         new_classes,
         tables,
         check_order,
+        [forget] if isinstance(forget, str) else forget,
     )
     method = Method(preset, paper, seed, choose_device(device), adapt)
     with writing.sole_writer(Path(out)):
@@ -72,7 +75,7 @@ def purify(
 
             scores = tuned_scores(job, method, Path(out), reporter)
         result = solve(job, method, reporter, scores)
-        workspace.write(result, lambda path: write_report(path, result))
+        workspace.write(result, report_of(result, reporter), reporter)
     return result.purified
 
 

@@ -6,10 +6,12 @@ import webbrowser
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dmlp_cli.cleaning.fitting import Method
-from dmlp_cli.cleaning.inputs import Request
+from dmlp_cli.cleaning.request import Request
 from dmlp_cli.cleaning.workspace import Workspace
+from dmlp_cli.data.freshness import check_same_images
 from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.stored import formats, writing
@@ -25,11 +27,10 @@ from dmlp_cli.review.board import Board
 from dmlp_cli.review.bundle import page_with
 from dmlp_cli.review.cards import Texts
 from dmlp_cli.review.overview import describe
-from dmlp_cli.review.pages import write_report
+from dmlp_cli.review.pages import report_of
 from dmlp_cli.review.refitting import Refitter
 from dmlp_cli.review.session import Session
-
-SECONDS_FOR_FIRST_CARDS = 3.0
+from dmlp_cli.settings import TableOptions
 
 
 def review_labels(
@@ -47,23 +48,21 @@ def review_labels(
 
     folder = Path(purified)
     summary = read_summary(folder)
-    request = Request.stored_in(folder, summary)
-    request = replace(request, images=optional_path(images) or request.images)
+    request = _request_of(folder, summary, optional_path(images))
     method = Method.from_json(summary["settings"], choose_device(device))
 
     def purify_again() -> Purified:
         workspace = Workspace.open(folder, request, False, reporter)
         result = workspace.solve(method, reporter)
-        workspace.write(result, lambda path: write_report(path, result))
+        workspace.write(result, report_of(result, reporter), reporter)
         return result.purified
 
     with writing.sole_writer(folder), server.listen(port) as listener:
-        is_current = (
-            writing.is_as_written(folder / LABELS) and fingerprint_of(request.features) == summary["inputs"]["features"]
-        )
-        if not is_current or ((table := TableRecord.from_json(summary["inputs"]["table"])) and table.has_changed()):
+        if not _is_current(folder, read_summary(folder), request):
             purify_again()
         result = read_purified(folder)
+        if images is None:
+            check_same_images(result)
         board, texts = Board.of(result, formats.read_tensors(folder / SOFT_LABELS)), Texts.of(result)
         refitter = Refitter(folder, request, method, result.summary["inputs"]["features"])
         session = Session(board, texts, VerdictFile(folder, request.tables.encoding, reporter), refitter.ask)
@@ -81,15 +80,44 @@ def review_labels(
                 threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
         refitter.start(session.show)
-        if has_newer_verdicts(folder, result.summary):  # the last sitting was cut short
-            threading.Timer(SECONDS_FOR_FIRST_CARDS, refitter.ask).start()
         try:
             server.serve(server.make_app(session, page, pictures, levels, token), listener, announce)
         finally:
             refitter.stop()
         added = set(session.classes) - set(board.classes)
         request = replace(request, new_classes=sorted({*request.new_classes, *added}))
-        return purify_again() if has_newer_verdicts(folder, result.summary) else result
+        return purify_again() if _has_new_decisions(folder, result.summary) else result
+
+
+def _request_of(folder: Path, summary: dict[str, Any], images: Path | None) -> Request:
+    """What the folder was made from. It remembers the other flags itself."""
+    if not (stored := Request.stored_in(folder, summary)):
+        raise DmlpError(f"{folder} does not record what it was made from. Run dmlp purify again first.")
+    table, features = TableRecord.from_json(summary["inputs"]["table"]), stored.features
+    features = features if features.exists() else Path(summary["inputs"]["features_file"])
+    labels, options = (
+        (table.path, table.options)
+        if table and stored.labels
+        else (None, TableOptions(encoding=stored.tables.encoding))
+    )
+    images = images or (stored.images and Path(summary["inputs"]["images"] or stored.images))
+    if gone := next((path for path in (features, labels) if path and not path.exists()), None):
+        raise DmlpError(f"{folder} was made with {gone}, which is gone. Restore it, or run dmlp purify again.")
+    return Request(features, labels, images=images, tables=options, check_order=stored.check_order)
+
+
+def _has_new_decisions(folder: Path, summary: dict[str, Any]) -> bool:
+    return has_newer_verdicts(folder, summary) or not writing.is_as_written(folder / LABELS)
+
+
+def _is_current(folder: Path, summary: dict[str, Any], request: Request) -> bool:
+    table = TableRecord.from_json(summary["inputs"]["table"])
+    return (
+        summary["format_version"] == formats.VERSIONS["purified"]
+        and not _has_new_decisions(folder, summary)
+        and fingerprint_of(request.features) == summary["inputs"]["features"]
+        and not (table and table.has_changed())
+    )
 
 
 def _pictures(result: Purified, request: Request, reporter: Reporter) -> tuple[Images, list[str]] | None:

@@ -1,5 +1,6 @@
 """`dmlp select`: choose which rows a person should verify."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count as counting
@@ -9,11 +10,13 @@ import numpy as np
 
 from dmlp_cli.cleaning.findings import Findings
 from dmlp_cli.cleaning.fitting import Method
-from dmlp_cli.cleaning.inputs import Request, load_inputs
+from dmlp_cli.cleaning.inputs import load
 from dmlp_cli.cleaning.job import build_job
 from dmlp_cli.cleaning.job import check_order as check_job_order
-from dmlp_cli.cleaning.memory import Memory
+from dmlp_cli.cleaning.memory import Memory, OtherLabels
+from dmlp_cli.cleaning.request import Request
 from dmlp_cli.cleaning.result import solve
+from dmlp_cli.data.images.contents import DIGEST_COLUMN
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.errors import DmlpError
@@ -21,7 +24,7 @@ from dmlp_cli.hardware import choose_device
 from dmlp_cli.paths import PathLike, optional_path, path_list
 from dmlp_cli.progress import Reporter
 from dmlp_cli.review.board import Board
-from dmlp_cli.review.pages import download_name, write_selection
+from dmlp_cli.review.pages import download_name, selection_page
 from dmlp_cli.review.queue import Queue, Turns
 from dmlp_cli.settings import TableOptions
 
@@ -83,9 +86,12 @@ def select(
             tables,
             check_order,
         )
-        inputs = load_inputs(request, reporter)
-        if (memory := Memory.of(Path(purified), inputs, tables.encoding, False, reporter)).is_about(inputs.data):
-            inputs = memory.added_to(inputs, reporter)
+        loaded = load(request, reporter)
+        try:
+            memory = Memory(Path(purified), loaded, False, reporter)
+        except OtherLabels:  # the default folder may belong to another set of labels, and is then left out
+            memory = Memory(Path(os.devnull), loaded, False, reporter)
+        inputs = memory.with_verdicts(reporter)
         job = build_job(inputs, Findings.of(inputs.data), reporter)
         check_job_order(job, request)
         if not job.problem.untrusted.any():
@@ -106,10 +112,11 @@ def select(
             "given_label": given,
             "sampled": sampled,
             "action": [""] * len(ids),
+            DIGEST_COLUMN: [inputs.data.digests[row] for row in rows],
         }
         writers: dict[str, writing.Writer] = {
             table.name: lambda path: write_csv(path, columns),
-            page.name: lambda path: write_selection(path, result, queue, turns),
+            page.name: lambda path: path.write_bytes(selection_page(page, result, queue, turns, reporter)),
         }
         writing.write_files(table.parent, writers, overwrite)
     return Selection(table, page, download_name(page), ids, sampled)

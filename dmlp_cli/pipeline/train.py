@@ -7,7 +7,7 @@ from typing import Any
 
 from dmlp_cli import registry
 from dmlp_cli.data import splits
-from dmlp_cli.data.freshness import warn_if_stale
+from dmlp_cli.data.freshness import check_current, check_same_images
 from dmlp_cli.data.matching import edited_classes
 from dmlp_cli.data.stored.purified import read_purified, read_summary
 from dmlp_cli.data.stored.writing import together
@@ -72,8 +72,10 @@ def train(
     settings = build_options(offer.spec.options, options or {}, f"The method {method}")
     training = {"method": method, "options": asdict(settings), "given_labels": given_labels, "seed": seed}
     with together(place, folder.path, reporter) as reporter:
-        source = read_purified(Path(purified), tables.encoding)
-        warn_if_stale(source, Path(purified), reporter)
+        source = read_purified(Path(purified), tables.encoding, new_classes)
+        check_current(source, Path(purified), reporter)
+        if not (offer.spec.on_features or images):
+            check_same_images(source)
         classes = edited_classes(source, Path(purified), given_labels, new_classes, reporter)
         data = TrainingSet.of(source, Path(purified), classes, given_labels)
         moved = optional_path(features), optional_path(images)

@@ -18,11 +18,12 @@ class Texts:
     """What stays the same while the labels change."""
 
     ids: list[str]
+    digests: list[str]
     columns: dict[str, list[str]]
 
     @classmethod
     def of(cls, purified: Purified) -> "Texts":
-        return cls(purified.ids, purified.extra)
+        return cls(purified.ids, purified.digests, purified.extra)
 
 
 def make_cards(queue: Queue, texts: Texts, rows: Sequence[int], is_random: Sequence[bool]) -> list[dict[str, Any]]:
@@ -42,6 +43,7 @@ def _card(board: Board, texts: Texts, row: int) -> dict[str, Any]:
     return {
         "row": row,
         "id": texts.ids[row],
+        "digest": texts.digests[row],
         "given": board.name(given),
         "label": board.name(label),
         "action": ACTIONS[board.action[row]],

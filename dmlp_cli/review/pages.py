@@ -1,5 +1,7 @@
 """report.html and to_verify.html: the page as one file, for someone without dmlp."""
 
+import html
+from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,9 @@ import numpy as np
 
 from dmlp_cli.cleaning.result import Result
 from dmlp_cli.data.stored import formats
+from dmlp_cli.data.stored.purified import REPORT
 from dmlp_cli.data.stored.safe_names import Names
+from dmlp_cli.progress import Reporter
 from dmlp_cli.review.board import Board
 from dmlp_cli.review.bundle import page_with
 from dmlp_cli.review.cards import Texts, make_cards
@@ -21,7 +25,26 @@ MOST_CARDS, FEWEST_CARDS, MOST_AUDITED, MOST_COMPARED = 400, 100, 150, 200
 MOST_BYTES_DECODED = 200_000_000
 
 
-def write_report(path: Path, result: Result) -> None:
+def report_of(result: Result, reporter: Reporter) -> bytes:
+    return _or_notice(lambda: _report(result, reporter), REPORT, reporter)
+
+
+def selection_page(path: Path, result: Result, queue: Queue, turns: Turns, reporter: Reporter) -> bytes:
+    content = {"title": "Labels to verify"}
+    return _or_notice(lambda: _page(result, queue, turns, content, download_name(path), reporter), path.name, reporter)
+
+
+def _or_notice(make: Callable[[], bytes], name: str, reporter: Reporter) -> bytes:
+    """A page is a side product, so no failure in making it may cost the labels."""
+    try:
+        return make()
+    except Exception as error:
+        message = f"{name} could not be made ({type(error).__name__}: {error}). The other results are whole."
+    reporter.warn(message)
+    return f"<!doctype html><meta charset=utf-8><p>{html.escape(message)}".encode(errors="replace")
+
+
+def _report(result: Result, reporter: Reporter) -> bytes:
     """The head of the queue, and then the rows that only the audit or the held-out check flagged."""
     board = Board.of(result.purified, result.soft_labels)
     queue, (images, files) = Queue(board), result.job.inputs.pictures or (None, [])
@@ -35,20 +58,17 @@ def write_report(path: Path, result: Result) -> None:
     inputs = board.summary["inputs"]
     name = Path((inputs["table"] or {}).get("path") or inputs["images"] or inputs["features_file"]).stem
     content = {"title": "Purified labels", "overview": overview_of(board.summary)}
-    _write(
-        path, result, queue, Turns(rows[:count], is_random[:count]), content, Names().claim(f"{name}-verdicts", ".csv")
-    )
-
-
-def write_selection(path: Path, result: Result, queue: Queue, turns: Turns) -> None:
-    _write(path, result, queue, turns, {"title": "Labels to verify"}, download_name(path))
+    download = Names().claim(f"{name}-verdicts", ".csv")
+    return _page(result, queue, Turns(rows[:count], is_random[:count]), content, download, reporter)
 
 
 def download_name(page: Path) -> str:
     return f"{page.stem}-verdicts.csv"
 
 
-def _write(path: Path, result: Result, queue: Queue, turns: Turns, content: dict[str, Any], download: str) -> None:
+def _page(
+    result: Result, queue: Queue, turns: Turns, content: dict[str, Any], download: str, reporter: Reporter
+) -> bytes:
     board, texts, inputs = queue.board, Texts.of(result.purified), queue.board.summary["inputs"]
     cards = make_cards(queue, texts, turns.rows.tolist(), turns.is_random.tolist())
     pictures = {}
@@ -57,7 +77,7 @@ def _write(path: Path, result: Result, queue: Queue, turns: Turns, content: dict
         copies = (copy["row"] for card in cards for copy in card["copies"])
         examples = (row for card in cards for rows in card["examples"] for row in rows)
         rows = list(dict.fromkeys([*turns.rows.tolist(), *copies, *examples]))[: len(cards) + MOST_COMPARED]
-        pictures = dict(zip(rows, thumbnails(images, [files[row] for row in rows]), strict=True))
+        pictures = dict(zip(rows, thumbnails(images, [files[row] for row in rows], reporter), strict=True))
     # The browser keeps verdicts by where the labels come from, which stays the same as images are added.
     table = inputs["table"] or {"path": None, "options": {}}
     origin = (
@@ -68,4 +88,4 @@ def _write(path: Path, result: Result, queue: Queue, turns: Turns, content: dict
     )
     content |= {"classes": board.classes, "cards": cards, "pictures": pictures, "has_pictures": bool(pictures)}
     content |= {"rows": len(board), "download": download, "key": f"dmlp:{formats.fingerprint(origin, download)}:"}
-    path.write_bytes(page_with(content | describe(board.summary, texts), is_served=False))
+    return page_with(content | describe(board.summary, texts), is_served=False)

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from dmlp_cli.cleaning.fitting import Method
-from dmlp_cli.cleaning.inputs import Request
+from dmlp_cli.cleaning.request import Request
 from dmlp_cli.cleaning.workspace import Workspace
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Silent
@@ -83,10 +83,11 @@ def _work(pipe: Connection, folder: Path, request: Request, method: Method, fing
 
 
 def _refit(workspace: Workspace, method: Method, fingerprint: str) -> Board:
-    if workspace.inputs.data.fingerprint != fingerprint:
+    memory = workspace.memory
+    if memory.inputs.data.fingerprint != fingerprint:
         raise DmlpError("The features have changed. Start dmlp review again to see the new rows.")
-    workspace.memory.file.refresh()
-    added = [entry.verdict.label for entry in workspace.memory.entries.values()]
-    workspace.inputs = replace(workspace.inputs, confirmed={*workspace.inputs.confirmed, *added})
+    memory.file.refresh()
+    added = [entry.verdict.label for entry in memory.file.entries.values()]
+    memory.inputs = replace(memory.inputs, confirmed={*memory.inputs.confirmed, *added})
     result = workspace.solve(method, Silent())
     return Board.of(result.purified, result.soft_labels)

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from dmlp_cli.data.classes import same_class
+from dmlp_cli.data.following import Finder
 from dmlp_cli.data.stored.matrix import Array
 from dmlp_cli.data.stored.verdict_file import Entry, VerdictFile
+from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.data.verdicts import Verdict
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.review.board import Board
@@ -40,15 +42,16 @@ class Session:
 
     def __init__(self, board: Board, texts: Texts, file: VerdictFile, on_change: Callable[[], None]) -> None:
         self.texts, self._file, self._on_change, self._lock = texts, file, on_change, threading.Lock()
-        row_of = dict(zip(texts.ids, range(len(texts.ids)), strict=True)) if file.entries else {}
-        self._verdicts = {row_of[name]: entry.verdict for name, entry in file.entries.items() if name in row_of}
-        # The rows that --val decided are judged too, though the file does not hold them.
-        rejected = board.has("rejected")
-        self._from_tables = {
-            row: Verdict("", False, "drop") if rejected[row] else Verdict(board.name(board.label[row]), False)
-            for row in np.flatnonzero(board.does("trusted") | rejected).tolist()
-            if row not in self._verdicts or self._verdicts[row].is_blank
-        }
+        given = list(map([*board.classes, ""].__getitem__, board.given.tolist()))
+        self._finder = Finder(IdIndex(texts.ids), texts.digests, given)
+        self._verdicts, self._from_tables, entries = (
+            dict[int, Verdict](),
+            dict[int, Verdict](),
+            [*file.entries.values()],
+        )
+        for entry, row in zip(entries, self._finder.rows_of(entries), strict=True):
+            if row is not None and not (entry.table and entry.verdict.is_blank):
+                (self._from_tables if entry.table else self._verdicts)[row] = entry.verdict
         self._changed = [*self._from_tables, *self._verdicts]
         """Every change's row, in order. A page asks for those after the last that it has."""
         self._judged = np.zeros(len(board), bool)
@@ -101,12 +104,7 @@ class Session:
                 if change.label and change.label not in known:
                     change = replace(change, label=self._checked_name(change))
                 verdicts[change.row] = self._verdict_of(change, judged > 1)
-            self._file.record(
-                {
-                    self.texts.ids[row]: Entry(verdict, board.name(board.given[row])) if verdict else None
-                    for row, verdict in verdicts.items()
-                }
-            )
+            self._save(verdicts)
             for row, verdict in verdicts.items():
                 self._verdicts.pop(row, None)
                 self._verdicts |= {row: verdict} if verdict else {}
@@ -127,6 +125,17 @@ class Session:
         if changed or fits != self._fits:
             news |= {"outlook": queue.outlook(self._judged), "classes": self.classes}
         return news | ({"overview": overview_of(queue.board.summary)} if fits != self._fits else {})
+
+    def _save(self, verdicts: dict[int, Verdict | None]) -> None:
+        def is_rejected(row: int) -> bool:
+            return bool((verdict := verdicts.get(row, self._verdict_on(row))) and verdict.is_rejection)
+
+        entries = {}
+        for row, verdict in verdicts.items():
+            entry = Entry("", verdict or Verdict("", False), self._finder.given_labels[row])
+            entry = self._finder.tied_to(row, entry, is_rejected)
+            entries[entry.key] = entry if verdict else None
+        self._file.record(entries)
 
     def _mask(self, filters: Filters) -> Array:
         labels = {row: each.label for row, each in dict(self._verdicts).items() if each.label} if filters.label else {}

@@ -5,11 +5,14 @@ import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from dmlp_cli.data.images.decoders import UnreadableImage
+from PIL import Image
+
 from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.images.squares import decode
 from dmlp_cli.data.images.survey import value_range
+from dmlp_cli.errors import some_of
 from dmlp_cli.limits import cores
+from dmlp_cli.progress import Reporter
 from dmlp_cli.specs import ValueRange
 
 LARGEST_SIDE, SMALLEST_SIDE = 320, 32
@@ -21,7 +24,7 @@ QUALITY, QUALITY_OF_SMALL = 88, 92
 SHORTER_SIDE = 0.75
 
 
-def thumbnails(folder: Images, files: Sequence[str]) -> list[str]:
+def thumbnails(folder: Images, files: Sequence[str], reporter: Reporter) -> list[str]:
     """A data URL for each file, smaller when they are many. Blank if it is unreadable or the page is full."""
     side = max(SMALLEST_SIDE, min(LARGEST_SIDE, int((MOST_BYTES / BYTES_PER_PIXEL / max(1, len(files))) ** 0.5)))
     order = folder.reading_order(files)
@@ -29,6 +32,8 @@ def thumbnails(folder: Images, files: Sequence[str]) -> list[str]:
     with ThreadPoolExecutor(cores()) as pool:
         made = dict(zip(order, pool.map(lambda at: _thumbnail(folder[files[at]], side, levels), order), strict=True))
     urls = [made[at] for at in range(len(files))]
+    if failed := [file for file, url in zip(files, urls, strict=True) if file and not url]:
+        reporter.warn(f"The page has no picture of {some_of(failed)}, which could not be read or made small.")
     size = 0
     return [url if (size := size + len(url)) <= MOST_BYTES else "" for url in urls]
 
@@ -40,14 +45,14 @@ def _thumbnail(path: str | bytes, side: int, levels: ValueRange) -> str:
 
 def as_jpeg(path: str | bytes, side: int, levels: ValueRange, quality: int = QUALITY) -> bytes:
     """At most `side` pixels on its longer side. Empty if it is unreadable."""
+    encoded = io.BytesIO()
     try:
         image = decode(path, SHORTER_SIDE * side, levels)
-    except UnreadableImage:
+        image.thumbnail((side, side))
+        # Only the pixels are copied, since comments in the original must not travel with the page.
+        image = Image.frombytes(image.mode, image.size, image.tobytes())
+        # The page enlarges a small image, and its artefacts with it.
+        image.save(encoded, "JPEG", quality=QUALITY_OF_SMALL if 2 * max(image.size) <= side else quality)
+    except Exception:  # one odd image must not cost the page
         return b""
-    image.thumbnail((side, side))
-    image.info.clear()  # comments in the original must not travel with the page
-    encoded = io.BytesIO()
-    # The page enlarges a small image, and its artefacts with it.
-    quality = QUALITY_OF_SMALL if 2 * max(image.size) <= side else quality
-    image.save(encoded, "JPEG", quality=quality)
     return encoded.getvalue()

@@ -69,7 +69,7 @@ class TrainingJob:
     def purifier_head(self) -> nn.Linear:
         """The purifier's classifier. It is fitted again if it has seen labels or rows that training must not."""
         source, stored = self.source, formats.read_tensors(self.source_folder / CLASSIFIER)
-        summary, is_edited = source.summary, bool(source.edited) or len(source.ids) != source.summary["rows"]
+        summary, is_edited = source.summary, bool(source.edits) or len(source.ids) != source.summary["rows"]
         # Version 1 stored the classifier even where its labels were rejected.
         is_rejected = summary["format_version"] == 1 and summary["assessment"]["verdict"] in ("harmful", "withheld")
         is_needed = is_edited or is_rejected or self.width != stored["weight"].shape[1]

@@ -55,7 +55,7 @@ def _without_junk_and_copies(purified: Purified, rows: list[int]) -> list[int]:
     seen, kept = set[tuple[str, str]](), []
     grouped = set(purified.duplicate_of) - {""}
     for row in sorted(rows, key=lambda row: bool(purified.duplicate_of[row])) if grouped else rows:
-        if purified.reasons[row] in junk and row not in purified.edited:
+        if purified.reasons[row] in junk and row not in purified.edits:
             continue
         if (group := purified.duplicate_of[row] or purified.ids[row]) in grouped:
             if purified.duplicate_of[row] and (group, purified.labels[row]) in seen:

@@ -1,6 +1,7 @@
 """What each image held when it was encoded, so that an unchanged one is known again, under any name."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -10,10 +11,12 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.data.images.sources import Folder, Images
+from dmlp_cli.data.tables.table import Table
 from dmlp_cli.limits import cores
 from dmlp_cli.tensors import tensor_of
 
 NO_DIGEST = 0
+DIGEST_COLUMN, DIGEST_TEXT = "image_digest", re.compile("h[0-9a-f]{16}")
 # Threads pay only where reading and hashing take longer than opening.
 THREADED_ABOVE_BYTES = 1 << 15
 
@@ -49,6 +52,18 @@ def rows_with(digests: Tensor, among: Tensor) -> Tensor:
     ordered, rows = among.sort()
     places = torch.searchsorted(ordered, digests).clamp(max=len(among) - 1)
     return torch.where((ordered[places] == digests) & (digests != NO_DIGEST), rows[places], -1)
+
+
+def as_texts(digests: Tensor) -> list[str]:
+    """Blank for NO_DIGEST. The letter keeps a spreadsheet from reading one as a number."""
+    return [f"h{digest:016x}" if digest else "" for digest in digests.numpy().view("u8").tolist()]
+
+
+def digests_in(table: Table) -> list[str]:
+    """Of a table that dmlp wrote. Blank for any other."""
+    return [
+        cell if DIGEST_TEXT.fullmatch(cell) else "" for cell in table.extra.get(DIGEST_COLUMN, [""] * len(table.ids))
+    ]
 
 
 def _digest(images: Images, file: str) -> int:

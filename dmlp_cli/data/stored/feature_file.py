@@ -1,10 +1,9 @@
 """feats.safetensors, and embeddings made by other tools."""
 
 import math
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.data import splits
-from dmlp_cli.data.images.contents import Contents
+from dmlp_cli.data.images.contents import Contents, as_texts
 from dmlp_cli.data.images.listing import Listing, listing_of_merged
 from dmlp_cli.data.images.sketch import SKETCH_BYTES
 from dmlp_cli.data.stored import formats
@@ -22,6 +21,7 @@ from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.data.tables.repeats import Vote, merge_repeats
 from dmlp_cli.data.tables.table import Table
 from dmlp_cli.errors import DmlpError
+from dmlp_cli.paths import moved_along
 from dmlp_cli.progress import Reporter
 from dmlp_cli.specs import EncoderRecord, ValueRange
 from dmlp_cli.tensors import all_except
@@ -46,6 +46,15 @@ class FeatureSet:
     """The settings that were not left to dmlp."""
     sketches: Matrix | None = None
     """None for version 1, and for embeddings made by other tools."""
+    contents: Contents | None = None
+    """Likewise."""
+    former_digests: dict[str, str] = field(default_factory=dict)
+    """By id, for images that have changed since dmlp 0.2.0 encoded them. Its verdicts went by name."""
+
+    @cached_property
+    def digests(self) -> list[str]:
+        """Of each row's image. Blank where it is unknown."""
+        return as_texts(self.contents.digests) if self.contents else [""] * len(self.listing)
 
     @cached_property
     def usable(self) -> Tensor:
@@ -123,6 +132,8 @@ def open_features(
         header.get("unlisted", 0),
         header.get("asked", {}),
         open_named(path, "sketches"),
+        stored_contents(path, listing),
+        rows.get("former_digests", {}),
     )
     return found if table is None else replace(found, listing=_join_table(found, table, reporter))
 
@@ -130,14 +141,10 @@ def open_features(
 def _inputs_of(path: Path, header: formats.Header) -> tuple[Path, TableRecord | None]:
     """Where a whole project has been moved or copied, its images and table are the ones that came along."""
     images, record = Path(header["images"]), TableRecord.from_json(header.get("table"))
-    then, now = header.get("made_in"), path.resolve().parent
-
-    def along(place: Path) -> Path:
-        return Path(os.path.normpath(now / place.relative_to(then))) if then and place.is_relative_to(then) else place
-
-    if along(images).exists() and (record is None or along(record.path).is_file()):
-        return along(images), record and replace(record, path=along(record.path))
-    return images, record
+    if not (then := header.get("made_in")):
+        return images, record
+    along = partial(moved_along, then=Path(then), now=path.resolve().parent)
+    return along(images), record and replace(record, path=along(record.path))
 
 
 def check_same_encoder(features: FeatureSet, encoder: EncoderRecord | None, width: int, other: str) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from dmlp_cli.errors import DmlpError
 
-VERSIONS = {"features": 2, "purified": 2, "model": 2, "encoder": 2, "checkpoint": 2}
+VERSIONS = {"features": 2, "purified": 3, "model": 2, "encoder": 2, "checkpoint": 2}
 METADATA_KEY = "dmlp"
 Header = dict[str, Any]
 

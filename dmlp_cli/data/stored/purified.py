@@ -1,7 +1,10 @@
 """The purified/ folder."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +14,17 @@ from torch import Tensor
 
 from dmlp_cli.data import splits
 from dmlp_cli.data.classes import same_class
+from dmlp_cli.data.images.contents import DIGEST_COLUMN
 from dmlp_cli.data.images.listing import Listing
 from dmlp_cli.data.stored import formats
+from dmlp_cli.data.stored.edits import Written, label_meant, meanings_of, respellings
 from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.stored.writing import Writer, is_as_written, write_json
 from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.data.tables.headers import unused_name
-from dmlp_cli.data.tables.table import REJECTIONS, as_table, read_grid
-from dmlp_cli.errors import DmlpError
+from dmlp_cli.data.tables.table import REJECTIONS, Table, as_table, read_grid
+from dmlp_cli.errors import DmlpError, some_of
+from dmlp_cli.paths import moved_along
 from dmlp_cli.settings import TableOptions
 from dmlp_cli.specs import EncoderRecord
 from dmlp_cli.tensors import tensor_of
@@ -28,8 +34,9 @@ LABELS, SUMMARY, REPORT = "labels.csv", "summary.json", "report.html"
 SOFT_LABELS, CLASSIFIER = "soft_labels.safetensors", "classifier.safetensors"
 FILES = (LABELS, SUMMARY, REPORT, SOFT_LABELS, CLASSIFIER)
 COLUMNS = ("id", "label", "given_label", "confidence", "label_quality", "is_label_issue", "action")
-# In version 1, columns of these names are the user's own.
-LATER_COLUMNS = ("predicted_label", "reasons", "duplicate_of")
+AS_WRITTEN = "as_written"
+# With the version that added each. In an earlier one, a column of that name is the user's own.
+LATER_COLUMNS = {"predicted_label": 2, "reasons": 2, "duplicate_of": 2, DIGEST_COLUMN: 3, AS_WRITTEN: 3}
 ACTIONS = ("trusted", "keep", "relabel", "review", "skipped", "drop")
 LEFT_OUT = ("skipped", "drop")
 REASONS = tuple(REASON_MEANINGS)
@@ -50,16 +57,19 @@ class Purified:
     predicted_labels: list[str]
     reasons: list[str]
     duplicate_of: list[str]
+    digests: list[str]
     extra: dict[str, list[str]]
     files: list[str] | None
     """Each row's image, relative to the image folder. None for embeddings made by other tools."""
     summary: dict[str, Any]
-    edited: frozenset[int] = frozenset()
-    """The rows whose label or action a person has changed."""
+    edits: dict[int, Written] = field(default_factory=dict)
+    """The rows whose label or action a person has changed, each as it was before."""
     relabelled: frozenset[int] = frozenset()
     """Those of them whose label it was."""
     stored_rows: Tensor | None = None
     """Each row's number when it was written, or -1. None unless someone has sorted, deleted or added rows."""
+    is_stale: bool = False
+    """Whether labels.csv was saved from a copy that is older than the last run."""
 
     @property
     def encoder(self) -> EncoderRecord | None:
@@ -69,6 +79,10 @@ class Purified:
     @property
     def images(self) -> Path | None:
         return Path(folder) if (folder := self.summary["inputs"]["images"]) else None
+
+    @property
+    def features_file(self) -> Path:
+        return Path(self.summary["inputs"]["features_file"])
 
     @property
     def table(self) -> TableRecord | None:
@@ -87,7 +101,9 @@ class Purified:
         flags = list(map(("false", "true").__getitem__, self.is_label_issue.tolist()))
         own = (self.ids, self.labels, self.given_labels, as_decimals(self.confidence), as_decimals(self.label_quality))
         columns = dict(zip(COLUMNS, (*own, flags, self.actions), strict=True))
-        columns |= zip(LATER_COLUMNS, (self.predicted_labels, self.reasons, self.duplicate_of), strict=True)
+        written = list(map(cache(lambda *cells: str(Written(*cells))), self.actions, self.labels))
+        later = self.predicted_labels, self.reasons, self.duplicate_of, self.digests, written
+        columns |= zip(LATER_COLUMNS, later, strict=True)
         for name, column in self.extra.items():
             columns[unused_name(name, columns)] = column
         return columns
@@ -105,7 +121,8 @@ def writers(purified: Purified, soft_labels: dict[str, Tensor], classifier: dict
     # Only where they differ from the ids, which is where a table spelled the paths loosely.
     files = {name: file for name, file in zip(purified.ids, purified.files or (), strict=False) if name != file}
     rows = {"files": formats.pack(files), "ids": formats.pack(purified.ids)}
-    # The labels and actions as written, by which a person's edits are known.
+    # An older copy of labels.csv is known by these.
+    rows["digests"] = formats.pack(purified.digests if any(purified.digests) else None)
     rows |= {"labels": formats.pack(purified.labels), "actions": formats.pack(purified.actions)}
     return {
         LABELS: lambda path: write_csv(path, purified.columns()),
@@ -120,7 +137,28 @@ def read_summary(folder: Path) -> dict[str, Any]:
         raise DmlpError(
             f"{folder} holds no purified labels. Run dmlp purify first, or name its folder with --purified."
         )
-    return formats.check_stamp(formats.read_json(folder / SUMMARY), "purified", folder / SUMMARY)
+    summary = formats.check_stamp(formats.read_json(folder / SUMMARY), "purified", folder / SUMMARY)
+    _follow_project(summary["inputs"], folder.resolve())
+    return summary
+
+
+def _follow_project(inputs: dict[str, Any], folder: Path) -> None:
+    """A project that has been moved or copied uses the features, images and table that came along."""
+    then, now = Path(inputs.get("made_in") or inputs["features_file"]), folder
+    if "made_in" not in inputs:  # earlier versions recorded only the way to the features
+        then, features = then.parent, inputs.get("request", {}).get("features", f"../{then.name}")
+        now = Path(os.path.normpath(folder / features)).parent
+    for owner, key in ((inputs, "features_file"), (inputs, "images"), (inputs.get("table") or {}, "path")):
+        if owner.get(key) and os.path.isabs(owner[key]):
+            owner[key] = str(moved_along(Path(owner[key]), then, now))
+
+
+def stored_images(folder: Path) -> set[tuple[str, str]]:
+    """The ids and digests of the last run, if it recorded them."""
+    with suppress(DmlpError):
+        ids, digests = map(formats.unpack, formats.read_tensors(folder / SOFT_LABELS, "ids", "digests").values())
+        return set(zip(ids, digests or (), strict=False))
+    return set()
 
 
 def read_soft_labels(folder: Path, purified: Purified) -> tuple[Tensor, Tensor]:
@@ -131,18 +169,27 @@ def read_soft_labels(folder: Path, purified: Purified) -> tuple[Tensor, Tensor]:
     return classes[rows].long().masked_fill(rows[:, None] < 0, -1), probabilities[rows]
 
 
-def read_purified(folder: Path, encoding: str | None = None) -> Purified:
-    """labels.csv is read as it is now, so a person's edits to it count."""
+def read_purified(folder: Path, encoding: str | None = None, confirmed: Collection[str] = ()) -> Purified:
+    """labels.csv is read as it is now, so a person's edits to it count. `confirmed` are new classes."""
     summary, path = read_summary(folder), folder / LABELS
     grid = read_grid(path, TableOptions(encoding=encoding))
-    if missing := [name for name in COLUMNS if name not in grid.header]:
-        raise DmlpError(f"{path} has lost its column {missing[0]!r}. Restore it, or run dmlp purify again.")
+    version = summary["format_version"]
+    if missing := [
+        name for name in (*COLUMNS, *[DIGEST_COLUMN, AS_WRITTEN] * (version > 2)) if name not in grid.header
+    ]:
+        raise DmlpError(
+            f"{path} has lost its column {missing[0]!r}, so its edits cannot be read. Restore the column, or do "
+            f"without the edits: rename the file and run dmlp purify again."
+        )
     table = as_table(grid, path, grid.header.index("id"), grid.header.index("label"))
     extra = dict(table.extra)
     given, confidence, quality, flags, actions = (extra.pop(name) for name in COLUMNS[2:])
 
-    later = [extra.pop(name, None) if summary["format_version"] > 1 else None for name in LATER_COLUMNS]
-    predicted, reasons, duplicate_of = later[0] or table.labels, *(column or [""] * len(given) for column in later[1:])
+    later = [extra.pop(name, None) if version >= added else None for name, added in LATER_COLUMNS.items()]
+    predicted, (reasons, duplicate_of, digests, written) = (
+        later[0] or table.labels,
+        (each or [""] * len(given) for each in later[1:]),
+    )
 
     def numbers(cells: list[str]) -> Tensor:
         values = {}
@@ -158,8 +205,6 @@ def read_purified(folder: Path, encoding: str | None = None) -> Purified:
         row = min(map(actions.index, unknown))
         raise DmlpError(f"{table.where(row)}: the action {actions[row]!r} is not one of {', '.join(ACTIONS)}.")
     actions = list(map(meant.__getitem__, actions))
-    renamed = formats.unpack(formats.read_tensors(folder / SOFT_LABELS, "files")["files"])
-    files = [renamed.get(name, name) for name in table.ids] if summary["inputs"]["images"] else None
     flagged = tensor_of(map({flag for flag in set(flags) if flag.lower() in ("true", "1")}.__contains__, flags), bool)
     purified = Purified(
         table.ids,
@@ -172,30 +217,75 @@ def read_purified(folder: Path, encoding: str | None = None) -> Purified:
         predicted,
         reasons,
         duplicate_of,
+        digests,
         extra,
-        files,
+        None,
         summary,
     )
-    return purified if is_as_written(path) else _with_edits(purified, folder)
+    if not is_as_written(path):
+        stored = formats.read_tensors(folder / SOFT_LABELS)
+        purified = _in_stored_rows(purified, stored)
+        before = (
+            list(map(cache(Written.parse), written)) if version > 2 else _written_before_version_3(purified, stored)
+        )
+        purified = _with_edits(
+            replace(purified, is_stale=version > 2 and _is_stale(purified, before, stored)), before, confirmed, table
+        )
+    renamed = formats.unpack(formats.read_tensors(folder / SOFT_LABELS, "files")["files"])
+    return replace(purified, files=[renamed.get(name, name) for name in purified.ids]) if purified.images else purified
 
 
-def _with_edits(purified: Purified, folder: Path) -> Purified:
-    stored, rows = formats.read_tensors(folder / SOFT_LABELS), list(range(len(purified.ids)))
-    if formats.fingerprint(purified.ids) != purified.summary["inputs"]["ids"]:
-        # Version 1 stored no ids to find the rows by.
-        row_of = {name: row for row, name in enumerate(formats.unpack(stored["ids"]))} if "ids" in stored else {}
-        rows = [row_of.get(name, -1) for name in purified.ids]
-        purified = replace(purified, stored_rows=torch.tensor(rows))
+def _in_stored_rows(purified: Purified, stored: dict[str, Tensor]) -> Purified:
+    """With each row's number when it was written, and with its id as it was: a spreadsheet saves 007 as 7."""
+    if formats.fingerprint(purified.ids) == purified.summary["inputs"]["ids"]:
+        return purified
+    ids = formats.unpack(stored["ids"]) if "ids" in stored else []  # version 1 stored none
+    row_of = {name.lstrip("0") or "0": row for row, name in enumerate(ids) if name.isdecimal()}
+    row_of |= {name: row for row, name in enumerate(ids)}
+    rows = [row_of.get(name, -1) for name in purified.ids]
+    restored = [name if row < 0 else ids[row] for name, row in zip(purified.ids, rows, strict=True)]
+    return replace(purified, ids=restored, stored_rows=torch.tensor(rows))
+
+
+def _is_stale(purified: Purified, before: list[Written], stored: dict[str, Tensor]) -> bool:
+    ids, digests, *written = (formats.unpack(stored[name]) for name in ("ids", "digests", "actions", "labels"))
+    current = set(zip(ids, digests or [""] * len(ids), *written, strict=True))
+    rows = zip(purified.ids, purified.digests, before, strict=True)
+    return any(was.action and (name, digest, *was) not in current for name, digest, was in rows)
+
+
+def _written_before_version_3(purified: Purified, stored: dict[str, Tensor]) -> list[Written]:
+    rows = list(range(len(purified.ids))) if purified.stored_rows is None else purified.stored_rows.tolist()
     if "labels" in stored:
         labels, actions = (formats.unpack(stored[name]) for name in ("labels", "actions"))
-        pairs = [(labels[row], actions[row]) if row >= 0 else ("", "") for row in rows]
-    else:  # version 1 left a row its given label, or gave it its likeliest class
-        names, likeliest = [*purified.summary["classes"], ""], stored["classes"][rows, 0].tolist()
-        states = zip(purified.labels, purified.given_labels, purified.actions, likeliest, strict=True)
-        pairs = [
-            (label if label == given or action == "trusted" else names[code], action.replace("drop", ""))
-            for label, given, action, code in states
-        ]
-    relabelled = frozenset(row for row, (label, _) in enumerate(pairs) if not same_class(label, purified.labels[row]))
-    edited = relabelled | {row for row, (_, action) in enumerate(pairs) if action != purified.actions[row]}
-    return replace(purified, edited=edited, relabelled=relabelled)
+        return [Written(actions[row], labels[row]) if row >= 0 else Written("", "") for row in rows]
+    # Version 1 left a row its given label, or gave it its likeliest class.
+    names, likeliest = [*purified.summary["classes"], ""], stored["classes"][rows, 0].tolist()
+    states = zip(purified.labels, purified.given_labels, purified.actions, likeliest, strict=True)
+    return [
+        Written(action.replace("drop", ""), label if label == given or action == "trusted" else names[code])
+        for label, given, action, code in states
+    ]
+
+
+def _with_edits(purified: Purified, before: list[Written], confirmed: Collection[str], table: Table) -> Purified:
+    """With the labels that the edits mean, and without a spreadsheet's own changes."""
+    untouched = purified.given_labels, purified.predicted_labels
+    saved_as = respellings(before, purified.labels, untouched, confirmed)
+    meanings = meanings_of(saved_as, purified.summary["classes"])
+
+    def restored(row: int, cell: str, is_label: bool = False) -> str:
+        if saved_as.get(was := before[row].label, was) == cell:
+            return was
+        if len(names := meanings.get(cell, [cell])) > 1 and is_label:
+            raise DmlpError(f"{table.where(row)}: {cell!r} could be any of {some_of(names)}. Save the column as text.")
+        return names[0]
+
+    given, predicted = ([restored(*each) for each in enumerate(cells)] for cells in untouched)
+    typed = [restored(row, cell, True) for row, cell in enumerate(purified.labels)]
+    labels = list(map(label_meant, before, purified.actions, typed, given, predicted))
+    relabelled = frozenset(row for row, was in enumerate(before) if not same_class(was.label, labels[row]))
+    edits = {row: was for row, was in enumerate(before) if row in relabelled or was.action != purified.actions[row]}
+    return replace(
+        purified, labels=labels, given_labels=given, predicted_labels=predicted, edits=edits, relabelled=relabelled
+    )

@@ -9,15 +9,9 @@ from dmlp_cli.data.stored.purified import LABELS, Purified
 from dmlp_cli.errors import DmlpError
 
 
-def features_file(source: Purified, folder: Path) -> Path:
-    """Where it was, or beside the folder if the two have moved together."""
-    path = Path(source.summary["inputs"]["features_file"])
-    return path if path.is_file() or not (folder.parent / path.name).is_file() else folder.parent / path.name
-
-
 def purified_features(source: Purified, folder: Path, moved_to: Path | None = None) -> Matrix:
     """With a row for each one of labels.csv."""
-    path = moved_to or features_file(source, folder)
+    path = moved_to or source.features_file
     if not path.is_file() or fingerprint_of(path) != source.summary["inputs"]["features"]:
         raise DmlpError(
             f"The features that were purified are no longer in {path}. Pass their file with --features, "

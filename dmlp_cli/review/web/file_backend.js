@@ -6,11 +6,18 @@ const STORAGE_DELAY_MS = 300;
 const FORMULA = /^'*(?![+-]\d+\.?\d*(?:[eE][+-]?\d+)?$)[=+\-@\t\r]/;
 const isJudged = (verdict) => Boolean(verdict?.label || verdict?.is_rejected);
 
+// A verdict is kept under its image's content too, so that another image of that name does not get it.
+const keyOf = ({ id, digest }) => (digest ? `${id}\n${digest}` : id);
+
 export function fileBackend(onNews) {
   const cards = new Map(data.cards.map((card) => [card.row, card]));
   const known = new Set(["", ...data.classes]);
   let verdicts = new Map();
   let trouble = "";
+
+  // Pages of dmlp 0.2.0 kept verdicts by id alone.
+  const storedKey = (card) => (verdicts.has(card.id) ? card.id : keyOf(card));
+  const verdictOn = (card) => verdicts.get(storedKey(card));
 
   // Each verdict has its own key, so that two tabs never write over each other.
   function withStorage(use) {
@@ -33,12 +40,12 @@ export function fileBackend(onNews) {
       trouble,
       judged: [...verdicts.values()].filter(isJudged).length,
       classes: [...new Set([...data.classes, ...labels])].filter(Boolean),
-      verdicts: data.cards.map(({ row, id }) => ({ ...verdicts.get(id), row })),
+      verdicts: data.cards.map((card) => ({ ...verdictOn(card), row: card.row })),
     });
   }
 
   function matches(card, { judged, reason, given, label, search, columns = [] }) {
-    const verdict = verdicts.get(card.id);
+    const verdict = verdictOn(card);
     return (
       (judged === undefined || judged === isJudged(verdict)) &&
       (!reason || card.reasons.includes(reason)) &&
@@ -50,7 +57,8 @@ export function fileBackend(onNews) {
   }
 
   function record({ row, label = "", is_rejected = false, sampled }, at) {
-    const { id, given } = cards.get(row);
+    const { given } = cards.get(row);
+    const id = storedKey(cards.get(row));
     const earlier = verdicts.get(id);
     const verdict = { label, is_rejected, given, time: earlier?.time ?? Date.now() + at / 1000 };
     verdict.sampled = sampled === "targeted" && earlier ? earlier.sampled : sampled;
@@ -65,8 +73,11 @@ export function fileBackend(onNews) {
     const cell = (text) => `"${(FORMULA.test(text) ? `'${text}` : text).replaceAll('"', '""')}"`;
     const lines = [...verdicts]
       .sort(([, first], [, second]) => first.time - second.time)
-      .map(([id, { label, is_rejected, sampled }]) => `${cell(id)},${cell(label)},${is_rejected ? "drop" : ""},${sampled}\r\n`);
-    const table = new Blob(["\ufeffid,label,action,sampled\r\n", ...lines], { type: "text/csv" });
+      .map(([key, { label, is_rejected, sampled }]) => {
+        const [, id, digest = ""] = key.match(/^(.*?)(?:\n(h[0-9a-f]{16}))?$/s);
+        return `${cell(id)},${cell(label)},${is_rejected ? "drop" : ""},${sampled},${digest}\r\n`;
+      });
+    const table = new Blob(["\ufeffid,label,action,sampled,image_digest\r\n", ...lines], { type: "text/csv" });
     element("a", { href: URL.createObjectURL(table), download: data.download }).click();
   }
 

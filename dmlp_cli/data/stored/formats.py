@@ -39,7 +39,9 @@ def fingerprint(*parts: object) -> str:
     hashed = hashlib.sha256()
     for part in parts:
         if isinstance(part, Tensor):
-            hashed.update(part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+            values = part.detach().cpu().contiguous()
+            # `view` needs a stride of 1, and a contiguous tensor of one element or none may have any.
+            hashed.update(values.as_strided([values.numel()], [1]).view(torch.uint8).numpy().data)
         else:
             hashed.update(json.dumps(part, sort_keys=True).encode())
     return hashed.hexdigest()[:32]
@@ -76,8 +78,8 @@ def read_header(path: Path) -> Header | None:
 
 
 def read_tensors(path: Path, *names: str) -> dict[str, Tensor]:
-    """The named tensors, or all of them."""
-    with explaining_damage(path), safe_open(path, "pt") as file:
+    """The named tensors, or all of them. They are not mapped, since Windows cannot replace a mapped file."""
+    with explaining_damage(path), safe_open(path, "pt", backend="pread") as file:
         return {name: file.get_tensor(name) for name in names or file.keys()}
 
 

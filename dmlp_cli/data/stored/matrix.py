@@ -12,13 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dmlp_cli.data.stored.formats import METADATA_KEY, explaining_damage, fingerprint, read_header
+from dmlp_cli.data.stored.formats import METADATA_KEY, explaining_damage, fingerprint
+from dmlp_cli.data.stored.open_file import SAFETENSORS_DTYPES, Array, NpyFile, SafetensorsFile
 from dmlp_cli.errors import DmlpError, some_of
 
 MOST_COLUMNS = 16_384
-# NumPy has no bfloat16, so those bytes travel as integers.
-SAFETENSORS_DTYPES = {"F16": "<f2", "BF16": "<i2", "F32": "<f4", "F64": "<f8", "I8": "i1", "U8": "u1", "I32": "<i4"}
-Array = np.ndarray[Any, Any]
 Piece = tuple[str, Array, Array]
 """A matrix's name, row numbers, and those rows."""
 
@@ -29,12 +27,14 @@ class Matrix:
 
     name: str
     open: Callable[[], Array]
-    """Mapping the file afresh for each read keeps its pages out of this process's memory."""
+    """Mapping the open file afresh for each read keeps its pages out of this process's memory."""
     stored_shape: tuple[int, ...]
     is_bfloat16: bool = False
     kept: Tensor | None = None
     width: int | None = None
     """If set, only the first columns are read."""
+    file: SafetensorsFile | None = None
+    """If set, the file that it is in, for the header and the other tensors of the same version."""
 
     def __post_init__(self) -> None:
         if len(self.stored_shape) != 2 or 0 in self.stored_shape:
@@ -67,11 +67,17 @@ class Matrix:
     def keeping(self, rows: Tensor) -> "Matrix":
         return replace(self, kept=rows if self.kept is None else self.kept[rows])
 
+    def sibling(self, name: str) -> "Matrix | None":
+        """The same rows of a further matrix in its file, if there is one."""
+        return replace(_matrix_in(self.file, name), kept=self.kept) if self.file and name in self.file.entries else None
+
     def __getitem__(self, rows: slice | Tensor, /) -> Tensor:
         numbers = torch.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows
         numbers = numbers if self.kept is None else self.kept[numbers]
         array = np.asarray(self.open())[numbers.numpy(), : self.width]
-        values = torch.from_numpy(np.ascontiguousarray(array, array.dtype.newbyteorder("=")))
+        # torch has neither long doubles nor another byte order.
+        dtype = np.float64 if array.dtype.char == "g" else array.dtype.newbyteorder("=")
+        values = torch.from_numpy(np.ascontiguousarray(array, dtype))
         values = values.view(torch.bfloat16) if self.is_bfloat16 else values
         values = values if values.is_floating_point() else values.float()
         if len(values) and not torch.stack(values.aminmax()).isfinite().all():
@@ -91,19 +97,20 @@ def open_matrix(path: Path) -> Matrix:
     suffix = path.suffix.lower()
     with explaining_damage(path):
         if suffix == ".npy":
-            return replace(Matrix.of_array(np.load(path, "r"), str(path)), open=lambda: np.load(path, "r"))
+            file = NpyFile(path)
+            return replace(Matrix.of_array(file.array(), str(path)), open=file.array)
         if suffix in (".parquet", ".pq"):
             return Matrix.of_array(_read_list_column(path), str(path))
         if suffix in (".pt", ".pth", ".pkl", ".pickle", ".npz", ".csv", ".h5"):
             raise DmlpError(
                 f"{path}: dmlp reads features from .safetensors, .npy or .parquet. Save it with numpy.save."
             )
-        return _map_safetensors(path, "features")
+        return _matrix_in(SafetensorsFile(path), "features")
 
 
 def open_named(path: Path, name: str) -> Matrix | None:
     """A further matrix of a safetensors file, if it has one."""
-    return _map_safetensors(path, name) if name in _entries(path)[0] else None
+    return open_matrix(path).sibling(name)
 
 
 def write_matrix(
@@ -133,26 +140,15 @@ def write_matrix(
         file.truncate(base + end)
 
 
-def _entries(path: Path) -> tuple[dict[str, Any], int]:
-    """Each tensor's entry in the header, and where their data starts."""
-    read_header(path)  # has the library check the layout
-    with path.open("rb") as file:
-        length = int.from_bytes(file.read(8), "little")
-        entries = json.loads(file.read(length))
-    return {name: entry for name, entry in entries.items() if name != "__metadata__"}, 8 + length
-
-
-def _map_safetensors(path: Path, wanted: str) -> Matrix:
-    tensors, start = _entries(path)
+def _matrix_in(file: SafetensorsFile, wanted: str) -> Matrix:
+    path, tensors = file.path, file.entries
     names = [name for name, entry in tensors.items() if len(entry["shape"]) == 2]
     if wanted not in names and len(names) != 1:
         raise DmlpError(f"{path} must hold one 2-D tensor, or one named {wanted!r}. It has {some_of(list(tensors))}.")
-    entry = tensors[wanted if wanted in names else names[0]]
+    entry = tensors[name := wanted if wanted in names else names[0]]
     if entry["dtype"] not in SAFETENSORS_DTYPES:
         raise DmlpError(f"{path} holds {entry['dtype']} values. Save the features as float16, bfloat16 or float32.")
-    dtype, shape = SAFETENSORS_DTYPES[entry["dtype"]], tuple(entry["shape"])
-    offset = start + entry["data_offsets"][0]
-    return Matrix(str(path), lambda: np.memmap(path, dtype, "r", offset, shape), shape, entry["dtype"] == "BF16")
+    return Matrix(str(path), lambda: file.array(name), tuple(entry["shape"]), entry["dtype"] == "BF16", file=file)
 
 
 def _read_list_column(path: Path) -> Array:

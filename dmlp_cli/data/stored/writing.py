@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from dmlp_cli import processes
 from dmlp_cli.data.stored import locking, writing
 from dmlp_cli.data.stored.locking import staging
+from dmlp_cli.data.stored.open_file import close_readers
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Reporter, Silent
 
@@ -26,9 +27,12 @@ def explaining_write_errors(target: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, SafetensorError) as error:
+        remedy = "Free some space"
+        if isinstance(error, PermissionError):
+            remedy = "Check the permissions, close what has it open (a spreadsheet, or dmlp review)"
         raise DmlpError(
             f"Cannot write {target}: {getattr(error, 'strerror', None) or error}. "
-            "Earlier results are unchanged. Free some space, or choose another place with --out."
+            f"Earlier results are unchanged. {remedy}, or choose another place with --out."
         ) from error
 
 
@@ -50,7 +54,7 @@ def sole_writer(out: Path, is_folder: bool = True) -> Iterator[None]:
 def write_file(path: Path, writer: Writer) -> None:
     """Replace one file, whatever is there."""
     with explaining_write_errors(path), staging(path.parent) as scratch:
-        _stage(scratch / path.name, writer).replace(path)
+        _replace(_stage(scratch / path.name, writer), path)
 
 
 def write_files(folder: Path, writers: Mapping[str, Writer], overwrite: bool, absorbed: Collection[str] = ()) -> None:
@@ -68,7 +72,7 @@ def write_files(folder: Path, writers: Mapping[str, Writer], overwrite: bool, ab
             ledger |= {name: [new, *ledger.get(name, [])[:1]] for name, new in digests.items()}
             _stage(scratch / LEDGER, lambda path: write_json(path, ledger))
             for name in (LEDGER, *writers):
-                (scratch / name).replace(folder / name)
+                _replace(scratch / name, folder / name)
 
 
 def check_replaceable(folder: Path, names: Iterable[str], overwrite: bool, inputs: Iterable[Path | None] = ()) -> None:
@@ -110,6 +114,15 @@ def _stage(path: Path, writer: Writer) -> Path:
     with path.open("rb+") as file:
         os.fsync(file.fileno())
     return path
+
+
+def _replace(staged: Path, path: Path) -> None:
+    try:
+        staged.replace(path)
+    except PermissionError:
+        # Windows cannot replace an open file, and a result that the caller of the Python API still holds may read it.
+        close_readers(path)
+        staged.replace(path)
 
 
 def _read_ledger(folder: Path) -> dict[str, list[str]]:

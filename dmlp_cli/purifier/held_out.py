@@ -18,19 +18,20 @@ def judge_others(
     """As `summarise`, from the classifier and the neighbours' votes, at the held-out labels' own noise rate."""
     generator, tuning, labels = torch.Generator().manual_seed(seed), Tuning(), posterior.top_classes[:, 0]
     voters = torch.randperm(len(labels), generator=generator)[:MOST_VOTERS].sort().values
-    points = problem.features[voters].float()
+    dtype = posterior.weight.dtype  # float64 for float64 features
+    points = problem.features[voters].to(dtype)
     centre = points.mean(0)
     points = normalize(points - centre)
 
     def logits(rows: slice | Tensor) -> Tensor:
-        own = features[rows].float()
+        own = features[rows].to(dtype)
         near = (normalize(own - centre) @ points.T).topk(min(tuning.neighbours, len(points)))
         votes = own.new_full((len(own), problem.classes), tuning.vote_floor)
         votes.scatter_add_(1, labels[voters[near.indices]], (tuning.vote_sharpness * near.values).softmax(1))
         return (
             tuning.held_out_classifier * (own @ posterior.weight.T + posterior.bias)
             + tuning.held_out_votes * votes.log()
-        )
+        ).float()
 
     destinations = _destinations(problem.given, labels, problem.classes)
 

@@ -1,6 +1,8 @@
 """Which device to use, in what precision, and how much memory it has."""
 
 import os
+import re
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import torch
 
@@ -28,7 +30,25 @@ def choose_device(name: str | None = None) -> torch.device:
             f"There is no GPU {index}: PyTorch sees {torch.cuda.device_count()}, numbered from 0. "
             "Name another with --device, or start one process for each GPU."
         )
+    _check_not_too_old(index)
     return torch.device("cuda", index)
+
+
+def _check_not_too_old(index: int) -> None:
+    """PyTorch lists such a GPU as available, and fails at the first kernel. AMD's architectures are not compared."""
+    found = (re.match(r"(?:sm|compute)_(\d+)(\d)", name) for name in torch.cuda.get_arch_list())
+    built_for = [(int(match[1]), int(match[2])) for match in found if match]
+    if built_for and (own := torch.cuda.get_device_capability(index)) < (oldest := min(built_for)):
+        raise DmlpError(
+            f"GPU {index} ({torch.cuda.get_device_name(index)}) is too old for PyTorch {torch.__version__}: its "
+            f"compute capability is {own[0]}.{own[1]}, and this build needs {oldest[0]}.{oldest[1]} or more. "
+            "Install a build of PyTorch for an older CUDA version, or use --device cpu."
+        )
+
+
+def as_current(device: torch.device) -> AbstractContextManager[object]:
+    """CUDA streams, graphs and pinned memory go to the current GPU, whichever one the tensors are on."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 
 def for_purifier(device: torch.device) -> torch.device:
@@ -38,11 +58,12 @@ def for_purifier(device: torch.device) -> torch.device:
 
 def fast_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware multiplies it natively; emulated, it is slower than float32."""
+    native = False
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
-    else:
-        has_avx512 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
-        native = has_avx512 and torch.cpu._is_avx512_bf16_supported()
+    elif device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512":
+        with suppress(AttributeError, TypeError):  # a private function, which any release may change
+            native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
 
 

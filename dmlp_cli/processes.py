@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from dmlp_cli.errors import DmlpError
+from dmlp_cli.hardware import as_current
 from dmlp_cli.limits import cores
 
 Result = TypeVar("Result")
@@ -32,8 +33,7 @@ def joined(device: torch.device) -> Iterator[None]:
     """
     gpus = [device] if device.type == "cuda" else []
     with ExitStack() as stack:
-        for gpu in gpus:
-            stack.enter_context(torch.cuda.device(gpu))
+        stack.enter_context(as_current(device))
         stack.enter_context(torch.random.fork_rng(gpus))
         if not _joined() and int(os.environ.get("WORLD_SIZE", "1")) > 1:
             stack.callback(torch.set_num_threads, torch.get_num_threads())

@@ -17,6 +17,7 @@ HARDWARE = {
     "torch.cuda.is_available": True,
     "torch.cuda.device_count": 1,
     "torch.cuda.get_device_capability": (7, 0),
+    "torch.cuda.get_arch_list": ["sm_70"],
     "torch.cuda.is_current_stream_capturing": False,
     "torch.cuda._exchange_device": 0,
     "torch.cuda._maybe_exchange_device": 0,

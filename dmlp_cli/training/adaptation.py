@@ -1,5 +1,6 @@
 """Tune the encoder on purified labels, so that each row is seen by a network that knows nothing of its label."""
 
+import gc
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from dmlp_cli.cleaning.fitting import Method
 from dmlp_cli.cleaning.job import Job
 from dmlp_cli.data.stored import formats, writing
 from dmlp_cli.errors import DmlpError
-from dmlp_cli.hardware import for_purifier
+from dmlp_cli.hardware import as_current, for_purifier
 from dmlp_cli.networks.encoders import has_weights, load_unchanged
 from dmlp_cli.networks.network import frozen_network
 from dmlp_cli.progress import Reporter
@@ -50,7 +51,8 @@ def tuned_scores(job: Job, method: Method, folder: Path, reporter: Reporter) -> 
     if not has_weights(encoder):  # features of version 1 do not record it
         raise DmlpError(f"--adapt has nothing to tune: the encoder {record.name} has no weights.")
     files = [pictures[1][row] for row in job.fitted.tolist()]
-    store = ImageStore.load(pictures[0], files, encoder.preprocessing, method.device, reporter)
+    with as_current(method.device):
+        store = ImageStore.load(pictures[0], files, encoder.preprocessing, method.device, reporter)
     trusted = job.problem.trusted
     fingerprint = formats.fingerprint(
         adapted.key(job, method.seed), job.fitted, job.problem.given, trusted.rows, trusted.labels
@@ -60,7 +62,10 @@ def tuned_scores(job: Job, method: Method, folder: Path, reporter: Reporter) -> 
     fold_of = random_order(len(job.fitted), method.seed) % FOLDS
     scores = torch.zeros(2, len(job.fitted), job.problem.classes)
     for fold in range(FOLDS):
-        scores[:, fold_of == fold] = tuner.scores(fold_of == fold, fold, folder / UNFINISHED / f"{fingerprint}-{fold}")
+        is_left_out, place = fold_of == fold, folder / UNFINISHED / f"{fingerprint}-{fold}"
+        with as_current(method.device):
+            scores[:, is_left_out] = tuner.scores(is_left_out, fold, place)
+        gc.collect()  # a run and its learners refer to each other, which would keep the fold's network on the GPU
     labelled = job.problem.given != UNLABELLED
     tuned, linear = scores[:, labelled].argmax(2)
     on_given = Comparison.of(tuned, linear, job.problem.given[labelled])

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from dmlp_cli.hardware import as_current
+
 # Past this many pixels in a batch, launches no longer matter and a graph would only hold memory.
 MOST_PIXELS = 2_200_000
 WARM_UP_PASSES = 2
@@ -17,6 +19,10 @@ class Replay:
     """One network's forward pass for one shape and mode, and its backward pass if gradients are on."""
 
     def __init__(self, network: nn.Module, example: Tensor) -> None:
+        with as_current(example.device):
+            self._capture(network, example)
+
+    def _capture(self, network: nn.Module, example: Tensor) -> None:
         self.input, self.trains = example.clone(), torch.is_grad_enabled()
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         # Aliases share the weights' memory but not their autograd history, which belongs to another stream.

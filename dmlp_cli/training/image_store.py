@@ -20,6 +20,8 @@ from dmlp_cli.tensors import CPU, all_except
 
 # The network needs most of a GPU's memory, and little of the host's.
 SHARE_OF_GPU, SHARE_OF_HOST = 0.3, 0.6
+# Before torch 2.14, `index_select` on MPS gives zeros from a larger tensor (pytorch #188756).
+MOST_ELEMENTS_ON_MPS = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class ImageStore:
 
 
 def _place_for(size: int, device: torch.device) -> torch.device | None:
-    if device != CPU and size < SHARE_OF_GPU * free_memory(device):
+    can_index = device.type != "mps" or size <= MOST_ELEMENTS_ON_MPS
+    if device != CPU and can_index and size < SHARE_OF_GPU * free_memory(device):
         return device
     return CPU if size * processes.count() < SHARE_OF_HOST * free_memory(CPU) else None

@@ -78,4 +78,5 @@ def decode_batches(
 
 def as_unit_floats(pixels: Tensor, device: torch.device) -> Tensor:
     """(images, 3, size, size) from 0 to 1, laid out channels-last."""
-    return pixels.to(device, non_blocking=True).permute(0, 3, 1, 2).float().div_(255)
+    # On MPS, a non-blocking copy may read the pixels after they are freed (pytorch #189690).
+    return pixels.to(device, non_blocking=device.type == "cuda").permute(0, 3, 1, 2).float().div_(255)

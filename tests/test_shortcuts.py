@@ -61,6 +61,53 @@ def test_a_frozen_transformer_and_its_two_halves_match_the_whole(precision, monk
     torch.testing.assert_close(model(images), expected, atol=1e-4, rtol=0)
 
 
+def remove(owner, name, patch):
+    """Deleting an operator would only make torch look it up again."""
+    look_up = type(owner).__getattr__
+    patch.delattr(owner, name)
+    patch.setattr(type(owner), "__getattr__", lambda own, asked: look_up(own, "absent" if asked == name else asked))
+
+
+def change_signature(owner, name, patch):
+    operator = getattr(owner, name)
+    patch.setattr(owner, name, lambda *arguments: operator(*arguments, None, "further", 0))
+
+
+def change_result(owner, name, patch):
+    operator = getattr(owner, name)
+    patch.setattr(owner, name, lambda first, *rest: operator(first.flip(-1), *rest))
+
+
+@pytest.mark.skipif(not frozen._has_onednn(CPU), reason="needs oneDNN on x86")
+@pytest.mark.parametrize("change", [remove, change_signature, change_result])
+@pytest.mark.parametrize(
+    ("library", "name", "form"),
+    [
+        ("mkldnn", "_reorder_linear_weight", frozen._Packed),
+        ("mkldnn", "_linear_pointwise", frozen._Packed),
+        ("onednn", "qlinear_prepack", frozen._Quantised),
+        ("onednn", "qlinear_pointwise", frozen._Quantised),
+    ],
+)
+@torch.inference_mode()
+def test_a_private_operator_is_used_only_while_it_works(library, name, form, change, monkeypatch):
+    hold_to("without bfloat16" if form is frozen._Quantised else "native", monkeypatch)
+    model, images = transformer(), torch.randn(5, 3, 32, 32)
+    shortcuts = shortcuts_for(model, with_patches=False)
+    assert form in map(type, shortcuts.frozen(model, CPU).modules())
+    change(getattr(torch.ops, library), name, monkeypatch)
+    quick = shortcuts.frozen(model, CPU)
+    assert form not in map(type, quick.modules())
+    with torch.autocast("cpu", enabled=frozen.fast_dtype(CPU) == torch.bfloat16):
+        found = quick(images)
+    assert torch.cosine_similarity(found, model(images)).min() > 0.995
+
+
+def test_float32_is_used_if_torch_cannot_say_whether_bfloat16_is_native(monkeypatch):
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported")
+    assert frozen.fast_dtype(CPU) == torch.float32
+
+
 def test_other_networks_have_no_shortcuts():
     assert shortcuts_for(timm.create_model("test_resnet", num_classes=0), with_patches=True) is None
 

@@ -1,7 +1,10 @@
 """Linear layers for inference only, in the quickest form that a device has.
 
 On a CPU that is oneDNN with the weights laid out once. PyTorch's own products reach as little as half its rate.
+The oneDNN operators are private, so each form is tried on a small example before it is used.
 """
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +13,7 @@ from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.tensors import linear_layer
 
 USUAL_ROWS = 1024
+MOST_ERROR = 0.05
 # Without VNNI, products of 8-bit numbers are added in 16 bits, which only 7-bit weights cannot overflow.
 LARGEST_WEIGHT, LARGEST_INPUT, ZERO = 63, 127, 128
 
@@ -19,15 +23,33 @@ def frozen_linear(
 ) -> nn.Module:
     """With `gelu`, that follows it. An `exact` layer is never rounded to 8 bits."""
     weight, bias = weight.detach().contiguous(), bias.detach()
-    if not _has_onednn(device):
-        return nn.Sequential(linear_layer(weight, bias), nn.GELU() if gelu else nn.Identity()).to(
-            device, fast_dtype(device)
-        )
-    return _Quantised(weight, bias, gelu) if rounds_to_8_bits(device) and not exact else _Packed(weight, bias, gelu)
+    if not exact and rounds_to_8_bits(device):
+        return _Quantised(weight, bias, gelu)
+    if _has_onednn(device) and _works(_Packed):
+        return _Packed(weight, bias, gelu)
+    return _plain(weight, bias, gelu).to(device, fast_dtype(device))
 
 
 def rounds_to_8_bits(device: torch.device) -> bool:
-    return _has_onednn(device) and fast_dtype(device) == torch.float32
+    return _has_onednn(device) and fast_dtype(device) == torch.float32 and _works(_Quantised)
+
+
+def _plain(weight: Tensor, bias: Tensor, gelu: bool) -> nn.Module:
+    return nn.Sequential(linear_layer(weight, bias), nn.GELU() if gelu else nn.Identity())
+
+
+@torch.no_grad()
+def _works(form: Callable[[Tensor, Tensor, bool], nn.Module]) -> bool:
+    """False if an operator is missing, takes other arguments, or gives other numbers than the plain layer."""
+    weight, inputs = torch.randn(2, 16, 16, generator=torch.Generator().manual_seed(0))
+    for gelu in (False, True):
+        expected = _plain(weight, weight[0], gelu)(inputs[None])
+        try:
+            if not (form(weight, weight[0], gelu)(inputs[None]) - expected).norm() < MOST_ERROR * expected.norm():
+                return False
+        except (AttributeError, RuntimeError, TypeError):
+            return False
+    return True
 
 
 def _has_onednn(device: torch.device) -> bool:

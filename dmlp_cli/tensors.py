@@ -12,7 +12,7 @@ CHUNK_CELLS = {"cpu": 1 << 20, "cuda": 1 << 26}
 
 def tensor_of(values: Iterable[float], dtype: type = np.int64) -> Tensor:
     """Several times quicker than `torch.tensor` on a long list."""
-    array = np.fromiter(values, dtype)
+    array: np.ndarray = np.fromiter(values, dtype)
     # Before NumPy 2.4 an empty one has stride 0, which torch's `view` refuses.
     return torch.from_numpy(array).as_strided(array.shape, [1])
 

@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.data.stored.formats import METADATA_KEY, explaining_damage, fingerprint
-from dmlp_cli.data.stored.open_file import SAFETENSORS_DTYPES, Array, NpyFile, SafetensorsFile
+from dmlp_cli.data.stored.open_file import SAFETENSORS_DTYPES, NpyFile, SafetensorsFile
 from dmlp_cli.errors import DmlpError, some_of
 
 MOST_COLUMNS = 16_384
+Array = np.ndarray[Any, Any]
 Piece = tuple[str, Array, Array]
 """A matrix's name, row numbers, and those rows."""
 

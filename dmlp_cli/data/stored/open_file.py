@@ -17,7 +17,7 @@ from torch import Tensor
 from dmlp_cli.data.stored.formats import METADATA_KEY, Header, read_header
 from dmlp_cli.errors import DmlpError
 
-Array = np.ndarray[Any, Any]
+
 # NumPy has no bfloat16, so those bytes travel as integers.
 SAFETENSORS_DTYPES = {"BOOL": "?", "BF16": "<i2", "F16": "<f2", "F32": "<f4", "F64": "<f8"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)
@@ -34,7 +34,7 @@ class OpenFile:
         self.close = weakref.finalize(self, self._file.close)
         _OPEN.add(self)
 
-    def _map(self, dtype: DTypeLike, shape: tuple[int, ...], offset: int, is_fortran: bool = False) -> Array:
+    def _map(self, dtype: DTypeLike, shape: tuple[int, ...], offset: int, is_fortran: bool = False) -> np.ndarray:
         """The mapping lasts as long as the array."""
         # An open file is safe from a rename, but `numpy.save` and `cp` write over the same bytes.
         now, then = None if self._file.closed else os.fstat(self._file.fileno()), self._status
@@ -56,7 +56,7 @@ class NpyFile(OpenFile):
         if self._dtype.hasobject:
             raise ValueError("it holds Python objects")
 
-    def array(self) -> Array:
+    def array(self) -> np.ndarray:
         return self._map(self._dtype, self._shape, self._start, self._is_fortran)
 
 
@@ -70,7 +70,7 @@ class SafetensorsFile(OpenFile):
         self.header: Header | None = json.loads(text) if text else None
         self._start = 8 + length
 
-    def array(self, name: str) -> Array:
+    def array(self, name: str) -> np.ndarray:
         if (entry := self.entries.get(name)) is None:
             raise DmlpError(f"{self.path} is damaged: it has no tensor {name!r}. Copy or make it again.")
         offset = self._start + entry["data_offsets"][0]

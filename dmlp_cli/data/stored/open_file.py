@@ -17,7 +17,6 @@ from torch import Tensor
 from dmlp_cli.data.stored.formats import METADATA_KEY, Header, read_header
 from dmlp_cli.errors import DmlpError
 
-
 # NumPy has no bfloat16, so those bytes travel as integers.
 SAFETENSORS_DTYPES = {"BOOL": "?", "BF16": "<i2", "F16": "<f2", "F32": "<f4", "F64": "<f8"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)

@@ -10,11 +10,15 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
+from dmlp_cli.data.images import tiff
+
 MOST_PIXELS = 250_000_000
 # No format whose decoder runs another program, as EPS does.
 OTHER_FORMATS = ("WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
 PNG_START = b"\x89PNG"
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+HEIF_BRANDS = (b"hei", b"hev", b"mif1", b"msf1")
+NEEDS_HEIC = "HEIC needs another package: pip install pillow-heif"
 ORIENTATION_TAG = 0x0112
 # For each EXIF orientation: whether to swap the axes, then to flip top to bottom, and left to right.
 TURNS = {2: (0, 0, 1), 3: (0, 1, 1), 4: (0, 1, 0), 5: (1, 0, 0), 6: (1, 0, 1), 7: (1, 1, 1), 8: (1, 1, 0)}
@@ -32,7 +36,7 @@ class _Jpeg(JpegImagePlugin.JpegImageFile):
 
 
 def read_pixels(path: Path | str | bytes, shortest_side: int | None = None) -> Image.Image | Deep:
-    """RGB, or deep values. A JPEG is reduced while decoding, to no less than `shortest_side`."""
+    """RGB with no metadata, or deep values. A JPEG is reduced while decoding, to no less than `shortest_side`."""
     with _reading(path) as (file, start):
         pixels, orientation = _decode(file, start, shortest_side)
         if isinstance(orientation, int) and orientation in TURNS:
@@ -63,7 +67,7 @@ def read_if_deep(path: Path | str | bytes) -> Deep | None:
     """An 8-bit PNG or TIFF is known by its header, and is not decoded."""
     with _reading(path) as (file, start):
         if start.startswith(TIFF_STARTS):
-            return found[0] if (found := _decode_deep_tiff(file)) else None
+            return np.asarray(found[0]) if (found := _decode_tiff(file, only_deep=True)) else None
         is_deep = _is_deep_png(start) or _open(file, start).mode[0] in "IF"
     return np.asarray(read_pixels(path)) if is_deep else None
 
@@ -95,8 +99,8 @@ def _decode(file: BinaryIO, start: bytes, shortest_side: int | None) -> tuple[Im
     """The pixels as stored, and their EXIF orientation."""
     if _is_heif(start):
         return _decode_heif(file), None
-    if start.startswith(TIFF_STARTS) and (deep := _decode_deep_tiff(file)):
-        return deep
+    if start.startswith(TIFF_STARTS) and (found := _decode_tiff(file)):
+        return found
     image = _open(file, start)
     _check_size(*image.size)
     if shortest_side:
@@ -116,8 +120,8 @@ def _decode(file: BinaryIO, start: bytes, shortest_side: int | None) -> tuple[Im
 
 
 def _is_heif(start: bytes) -> bool:
-    """AVIF has the same container, and Pillow reads that."""
-    return start[4:8] == b"ftyp" and b"avi" not in start
+    """Videos have the same container, and so has AVIF, which Pillow reads."""
+    return start[4:8] == b"ftyp" and b"avi" not in start and any(brand in start for brand in HEIF_BRANDS)
 
 
 def _is_deep_png(start: bytes) -> bool:
@@ -127,31 +131,32 @@ def _is_deep_png(start: bytes) -> bool:
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    # A copy even of RGB: a format's own class keeps its file, and may read it or `info` again.
+    plain = image.convert("RGB")
+    plain.info = {}
+    return plain
 
 
 def _decode_heif(file: BinaryIO) -> Image.Image:
-    import pi_heif
-
-    image = pi_heif.open_heif(file)
+    try:
+        import pillow_heif
+    except ImportError as error:
+        raise UnreadableImage(NEEDS_HEIC) from error
+    image = pillow_heif.open_heif(file)
     _check_size(*image.size)
     return Image.frombytes(image.mode, image.size, image.data, "raw", image.mode, image.stride)
 
 
-def _decode_deep_tiff(file: BinaryIO) -> tuple[Deep, object] | None:
+def _decode_tiff(file: BinaryIO, only_deep: bool = False) -> tuple[Image.Image | Deep, object] | None:
+    """None for the layouts that are left to Pillow."""
     import tifffile
 
-    with tifffile.TiffFile(file) as tiff:
-        page = tiff.pages.first
-        if page.dtype is None or page.dtype.name in ("uint8", "bool"):
+    with tifffile.TiffFile(file) as opened:
+        page = opened.pages.first
+        if tiff.needs_pillow(page) or (only_deep and not tiff.is_deep(page)):
             return None
         _check_size(page.imagewidth * page.imagedepth, page.imagelength * -(-page.samplesperpixel // 4))
-        # Squeezing is off, so the axes are: separate planes, depth, height, width, interleaved samples.
-        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-        values = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
-        colours = 3 if values.shape[2] >= 3 else 1
-        has_alpha = page.extrasamples[:1] == (tifffile.EXTRASAMPLE.UNASSALPHA,) and values.shape[2] == colours + 1
-        return values[..., : colours + has_alpha], page.tags.valueof(ORIENTATION_TAG)
+        return tiff.read_page(page), page.tags.valueof(ORIENTATION_TAG)
 
 
 def _check_size(width: int, height: int) -> None:

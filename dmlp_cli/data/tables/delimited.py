@@ -18,6 +18,8 @@ LONGEST_LINE_SNIFFED = 100_000
 LISTED = re.compile(rf"([^,;\t|\"]+?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})) +([^,;\t| ].*)", re.IGNORECASE)
 FORMULA = re.compile(r"'*(?![+-]\d+\.?\d*(?:[eE][+-]?\d+)?\Z)[=+\-@\t\r]")
 FORMULA_STARTS = frozenset("'=+-@\t\r")
+# The default of 131,072 characters would refuse a cell that dmlp carried over from JSON or Parquet.
+csv.field_size_limit(2**31 - 1)
 
 
 def parse(text: str, path: Path, rate: RateHeader) -> Grid:

@@ -26,7 +26,8 @@ def read_text(path: Path, encoding: str | None) -> str:
             f"{path}, row {row}, is not {encoding} text. Save the file as UTF-8, or name its encoding, "
             f"as in --encoding cp1252. {LIKELY}."
         ) from error
-    if "\0" in text:
+    # UTF-16 and binary files show a NUL by the end of their first line. A later NUL is part of a cell.
+    if not text.startswith("id,") and "\0" in text[: text.find("\n") + 2 if "\n" in text else None]:
         raise DmlpError(
             f"{path} is not {encoding} text. Save it as UTF-8 CSV, or name its encoding, as in --encoding utf-16-le."
         )

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from dmlp_cli.data.images.listing import Listing, list_images, warn_of_problems
 from dmlp_cli.data.images.sources import Folder, Images, open_images
+from dmlp_cli.data.images.survey import lfs_pointers
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.stored.feature_file import check_same_encoder, open_features
 from dmlp_cli.data.stored.matrix import Matrix
@@ -137,6 +138,7 @@ def classify(
             listing = list_images(source, table, reporter, tables)
         else:
             listing = Listing(source.files, [""] * len(source.files), source.files)
+        listing = replace(listing, problems=listing.problems | lfs_pointers(source, listing.files or listing.ids))
         model = load_model(model_folder)
     warn_if_older(model_folder, model.training, reporter)
     return run_model(model, source, listing, place, reporter, sketches, top)

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from dmlp_cli import registry
+from dmlp_cli.data import lfs
+from dmlp_cli.data.images.masks import find_masks
 from dmlp_cli.data.suffixes import has_image_suffix
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.specs import Shard
@@ -30,9 +32,18 @@ class Folder:
             raise DmlpError(f"There is no folder {self.place}. Check the path.")
         return sorted(_walk(str(self.place), "", frozenset()))
 
+    @property
+    def absolute(self) -> Path:
+        return self.place.resolve()
+
+    @cached_property
+    def masks(self) -> set[str]:
+        return find_masks(list(filter(has_image_suffix, self.every_file)))
+
     @cached_property
     def files(self) -> list[str]:
-        if not (found := list(filter(has_image_suffix, self.every_file))):
+        """The images, without their masks."""
+        if not (found := [file for file in self.every_file if has_image_suffix(file) and file not in self.masks]):
             raise DmlpError(f"{self.place} holds no images (.jpg, .png, .webp, .tif and the like). Check the path.")
         return found
 
@@ -62,6 +73,11 @@ class Shards:
     @property
     def folder(self) -> Path:
         return self.place if self.place.is_dir() else self.place.parent
+
+    @property
+    def absolute(self) -> Path:
+        """A shard in the Hub's cache is a link to a blob, which has neither its name nor its suffix."""
+        return self.place.resolve() if self.place.is_dir() else self.folder.resolve() / self.place.name
 
     @cached_property
     def rows(self) -> dict[str, tuple[str, int]]:
@@ -115,6 +131,7 @@ def open_images(place: Path) -> Images:
     inside, names = (place.parent, [place.name]) if place.is_file() else (place, folder.every_file)
     shards = {}
     for name in [name for name in names if name.endswith(suffixes)]:
+        lfs.refuse_pointer(inside / name)
         opened = (offer.load()(inside / name) for offer in readers if name.endswith(offer.spec.suffixes))
         if (shard := next((each for each in opened if each is not None), None)) is not None:
             shards[name] = shard

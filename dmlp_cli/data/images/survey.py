@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from dmlp_cli.data import lfs
 from dmlp_cli.data.images import depth
 from dmlp_cli.data.images.decoders import UnreadableImage, read_if_deep, read_size
-from dmlp_cli.data.images.sources import Encoded, Images
+from dmlp_cli.data.images.sources import Encoded, Folder, Images
 from dmlp_cli.data.suffixes import IMAGE_SUFFIXES
+from dmlp_cli.errors import DmlpError
 from dmlp_cli.limits import cores
 from dmlp_cli.specs import ValueRange
 
@@ -39,6 +41,20 @@ def value_range(folder: Images, files: Sequence[str]) -> ValueRange:
     with ThreadPoolExecutor(cores()) as pool:
         extents = [found for found in pool.map(extent, sample) if found]
     return depth.common_range(extents) if extents else "own"
+
+
+def lfs_pointers(images: Images, files: Sequence[str], sizes: Sequence[int | None] | None = None) -> dict[int, str]:
+    """A reason to skip each file that is a Git LFS pointer, by its position. If most are, the data is unusable."""
+    if not isinstance(images, Folder):
+        return {}
+    small = (at for at, size in enumerate(sizes or images.sizes(files)) if size and size <= lfs.MOST_BYTES)
+    found = [at for at in small if lfs.is_pointer(images.place / files[at])]
+    if 2 * len(found) > sum(map(bool, files)):
+        raise DmlpError(
+            f"{len(found):,} of the {len(files):,} images in {images.place}, such as {files[found[0]]!r}, are Git LFS "
+            f"pointers, whose content has not been downloaded. {lfs.REMEDY}"
+        )
+    return dict.fromkeys(found, "a Git LFS pointer; run git lfs pull")
 
 
 def _spread(folder: Images, files: Sequence[str], count: int) -> Iterator[Encoded]:

@@ -17,7 +17,7 @@ from dmlp_cli.data import spellings, splits
 from dmlp_cli.data.classes import Classes, check_repeated
 from dmlp_cli.data.images import survey
 from dmlp_cli.data.images.contents import read_contents, rows_with
-from dmlp_cli.data.images.listing import list_images, warn_of_problems
+from dmlp_cli.data.images.listing import Listing, files_for, has_own_tables, list_images, warn_of_problems
 from dmlp_cli.data.images.sources import Images, open_images
 from dmlp_cli.data.matching import warn_of_spellings
 from dmlp_cli.data.stored import formats, writing
@@ -32,6 +32,7 @@ from dmlp_cli.data.stored.feature_file import (
 from dmlp_cli.data.stored.matrix import Piece, open_matrix
 from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.stored.writing import together
+from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError, some_of
 from dmlp_cli.hardware import choose_device, fast_dtype
@@ -82,15 +83,15 @@ def features(
         raise DmlpError(f"--value-range takes the value of black, then a higher one for white, not {value_range}.")
     with together(place, out, reporter, is_folder=False) as reporter:
         earlier = _check_output(out, overwrite, table_path)
-        table, source = TableRecord.of(table_path, tables) if table_path else None, open_images(Path(images))
-        listing = list_images(
-            source, read_table(table_path, tables, reporter) if table_path else None, reporter, tables
-        )
-        if table_path:
-            check_repeated(listing.labels, table_path)
+        source = open_images(Path(images))
+        listing, table = _list_rows(source, table_path, tables, reporter)
+        if any(listing.labels) and not listing.splits:
+            splits.refuse_unread_column(listing.extra)
         files, known = listing.files or listing.ids, stored_contents(out, earlier.listing) if earlier else None
         contents = read_contents(source, files, known)
         kept = rows_with(contents.digests, known.digests) if known else torch.full((len(files),), -1)
+        pointers = survey.lfs_pointers(source, files, contents.stamps[:, 0].tolist())
+        listing = replace(listing, problems=listing.problems | pointers)
 
         asked: dict[str, Any] = {
             "image_size": image_size,
@@ -114,10 +115,10 @@ def features(
         parts, encoded = out.with_name(f".{out.name}.partial") / f"{work}-{fast_dtype(place)}", 0
         header = {
             "encoder": asdict(record),
-            "images": str(source.place.resolve()),
+            "images": str(source.absolute),
             "table": table and table.to_json(),
             "made_in": str(out.resolve().parent),
-            "unlisted": len(source.files) - len(listing) + len(listing.problems),
+            "unlisted": len(set(source.files).difference(files)),
             "asked": asked,
             "fingerprint": formats.fingerprint(record.fingerprint, levels, contents.digests, listing.ids),
         }
@@ -159,6 +160,22 @@ def features(
     return FeaturesResult(
         out, len(listing), loaded.features_width, len(sizes), sizes, record.name, size, encoded, skipped
     )
+
+
+def _list_rows(
+    images: Images, path: Path | None, options: TableOptions, reporter: Reporter
+) -> tuple[Listing, TableRecord | None]:
+    if path is None and has_own_tables(images, options, reporter):
+        path = images.place
+    if path is None:
+        return list_images(images, None, reporter, options), None
+    record, table = TableRecord.of(path, options), read_table(path, options, reporter)
+    if table.other_ids:  # later runs must not choose another column
+        table = IdIndex(files_for(table, images), folder_name=images.absolute.name).settled(table)
+        record = record.with_id_column(table.headers[0])
+    listing = list_images(images, table, reporter, options)
+    check_repeated(listing.labels, path)
+    return listing, record
 
 
 def _class_sizes(data: FeatureSet, reporter: Reporter) -> dict[str, int]:

@@ -12,9 +12,10 @@ from torch import Tensor
 from dmlp_cli import processes, registry
 from dmlp_cli.data import splits
 from dmlp_cli.data.classes import Classes
+from dmlp_cli.data.images.class_level import AmbiguousLevel
 from dmlp_cli.data.images.listing import Listing, list_images, warn_of_problems
 from dmlp_cli.data.images.sources import Images, open_images
-from dmlp_cli.data.images.survey import typical_side, value_range
+from dmlp_cli.data.images.survey import lfs_pointers, typical_side, value_range
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.writing import together
 from dmlp_cli.data.tables.table import read_table
@@ -76,6 +77,7 @@ def pretrain(
     with together(place, output.path, reporter) as reporter:
         folder = open_images(Path(images))
         files, names = _training_images(folder, labels, tables, reporter)
+        lfs_pointers(folder, files)
         side = typical_side(folder, files)
         # A bare architecture starts from scratch; a name that points to weights continues from them.
         if pretrained is None:
@@ -123,7 +125,10 @@ def _training_images(
 ) -> tuple[list[str], list[str]]:
     """Their files and labels."""
     # Images that the table leaves out are still learned from, so the listing's warning would mislead.
-    listing = list_images(images, read_table(Path(labels), tables, reporter) if labels else None, Silent(), tables)
+    try:
+        listing = list_images(images, read_table(Path(labels), tables, reporter) if labels else None, Silent(), tables)
+    except AmbiguousLevel:  # pretraining needs no labels
+        listing = Listing(images.files, [""] * len(images.files), images.files)
     listed = listing.files or []
     held_out = {listed[row] for row in splits.held_out(listing.splits)}
     held_out |= {images.files[row] for row in splits.held_out(splits.find_splits({}, images.files))}

@@ -1,21 +1,22 @@
 """Which images a data set has, and their given labels: from class folders, shards, or either and a table."""
 
-import re
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from dmlp_cli.data import splits
-from dmlp_cli.data.images.sources import Images, Shards
-from dmlp_cli.data.tables import headers
-from dmlp_cli.data.tables.grid import Grid
+from dmlp_cli.data import hub, splits
+from dmlp_cli.data.images.class_level import LEVEL, folder_labels
+from dmlp_cli.data.images.shard_labels import read_shard_labels
+from dmlp_cli.data.images.sources import Folder, Images, Shards
+from dmlp_cli.data.splits import with_splits as with_splits
+from dmlp_cli.data.tables import headers, split_tables
 from dmlp_cli.data.tables.ids import IdIndex
-from dmlp_cli.data.tables.one_hot import merge_class_columns
 from dmlp_cli.data.tables.repeats import Merged, Vote, merge_repeats
-from dmlp_cli.data.tables.table import Table, read_grid, refuse_multiple_labels
-from dmlp_cli.errors import DmlpError, listed
-from dmlp_cli.progress import Reporter
+from dmlp_cli.data.tables.table import Table, read_split_tables, read_table
+from dmlp_cli.errors import DmlpError, listed, some_of
+from dmlp_cli.progress import Reporter, Silent
 from dmlp_cli.settings import TableOptions
 
 
@@ -54,54 +55,67 @@ class Listing:
 def list_images(
     images: Images, table: Table | None, reporter: Reporter, options: TableOptions = TableOptions()
 ) -> Listing:
-    """`options` are for the columns of shards."""
-    if table is not None:
-        return with_shard_splits(listing_of_table(table, images.files, images.place, reporter), images)
+    """Without a table, `options` are for the columns of shards or of the folder's own tables, or name a level."""
     if isinstance(images, Shards):
-        return with_shard_splits(_listing_of_shards(images, options), images)
-    return Listing(images.files, splits.class_folders(images.files), images.files)
+        hub.check_one_configuration(images.shards, images.place)
+        if table is not None:
+            return with_shard_splits(listing_of_table(table, images.files, images.place, reporter), images)
+        table = read_shard_labels(images, options).table
+        if table.extra and not any(table.labels):
+            reporter.warn(
+                f"{images.place} has no labels. If one of {some_of(list(table.extra))} holds them, pass --label-column."
+            )
+        return with_shard_splits(Listing(images.files, table.labels, images.files, table.extra), images)
+    if table is None and has_own_tables(images, options, Silent()):
+        table = read_table(images.place, options, reporter)
+    if table is not None:
+        return listing_of_table(table, files_for(table, images), images.place, reporter)
+    if masks := images.masks:
+        reporter.note(f"{len(masks):,} masks, such as {min(masks)!r}, are left out.")
+    labels = folder_labels(images.files, images.place, options.label_column, reporter)
+    return Listing(images.files, labels, images.files)
+
+
+def has_own_tables(images: Images, options: TableOptions, reporter: Reporter) -> bool:
+    """Whether the labels are in tables among the images. Class folders yield only to tables of the usual form."""
+    if isinstance(images, Shards) or LEVEL.fullmatch(options.label_column or ""):
+        return False
+    if not (names := split_tables.tables_in(images)):
+        return False
+    first, has_classes = images.place / names[0], len(set(splits.class_folders(images.files)) - {""}) > 1
+    try:
+        parts = read_split_tables(images.place, options).values()
+    except DmlpError as error:
+        way_out = " To take the classes from the folders, pass --label-column folder_1." * has_classes
+        raise DmlpError(f"{error}{way_out}") from error
+    is_usual = all(split_tables.FILE_NAME in map(headers.plain, part.grid.header) for part in parts)
+    is_labelled = any(part.label_at is not None for part in parts)
+    if options.label_column or (is_labelled and (is_usual or options.id_column or not has_classes)):
+        hub.check_one_configuration(names, images.place)
+        reporter.note(f"The labels are read from {some_of(names)} in {images.place}.")
+        return True
+    if not has_classes:
+        reporter.warn(f"{first} has no column recognised as the label. If one holds them, pass --label-column.")
+    return False
+
+
+def files_for(table: Table, images: Images) -> list[str]:
+    """The images, and any file that looks like a mask but that the table names."""
+    if not isinstance(images, Folder) or not images.masks:
+        return images.files
+    columns = (table.extra[name] for name in table.other_ids if headers.plain(name) in headers.USUAL["id"])
+    named = set(table.ids).union(*columns).difference(map(posixpath.basename, images.files))
+    return images.files + sorted(mask for mask in images.masks if {mask, posixpath.basename(mask)} & named)
 
 
 def with_shard_splits(listing: Listing, images: Images | None) -> Listing:
     """Shards are named for their splits, as in `train-00000-of-00002.parquet`. A column outranks that."""
     if not isinstance(images, Shards) or splits.find_splits(listing.extra, None):
         return listing
-    of_shard = {path: next(filter(splits.kind_of, re.split(r"[-/.]", path)), "") for path in images.shards}
+    of_shard = hub.splits_of(images.shards)
     column = [of_shard[images.rows[file][0]] if images.has(file) else "" for file in listing.files or ()]
     found = splits.find_splits({splits.SPLIT: column}, None) if len(set(column)) > 1 else None
     return replace(listing, extra=with_splits(listing.extra, found))
-
-
-def with_splits(extra: dict[str, list[str]], column: list[str] | None) -> dict[str, list[str]]:
-    """With these splits as the column `split`. Another column of that name is kept, under a new one."""
-    if column is None or extra.get(splits.SPLIT) == column:
-        return extra
-    others = {
-        headers.unused_name(name, extra) if name == splits.SPLIT else name: cells for name, cells in extra.items()
-    }
-    return {splits.SPLIT: column} | others
-
-
-def _listing_of_shards(images: Shards, options: TableOptions) -> Listing:
-    labels: list[str] = []
-    extra: dict[str, list[str]] = {}
-    for path, shard in images.shards.items():
-        if shard.columns is None:
-            grid = read_grid(images.folder / path, options)
-        else:
-            grid = Grid(list(shard.columns), list(shard.columns.values()), list(range(1, len(shard.names) + 1)))
-        grid = merge_class_columns(grid, images.folder / path, options)
-        # A shard may have no labels, as a test split often does.
-        is_labelled = headers.candidates(grid.header, "label", options) or options.label_column
-        label_at = headers.choose(grid.header, "label", options, images.folder / path) if is_labelled else None
-        for at, (name, cells) in enumerate(zip(grid.header, grid.columns, strict=True)):
-            if at != label_at and cells != shard.names:
-                column = extra.setdefault(name, [])
-                column += [""] * (len(labels) - len(column)) + cells
-        labels += [""] * len(shard.names) if label_at is None else grid.columns[label_at]
-    extra = {name: column + [""] * (len(labels) - len(column)) for name, column in extra.items()}
-    refuse_multiple_labels(Table(images.place, images.files, labels, [*range(1, len(labels) + 1)], {}, ("", "")))
-    return Listing(images.files, labels, images.files, extra)
 
 
 def listing_of_merged(table: Table, merged: Merged) -> Listing:
@@ -113,7 +127,8 @@ def listing_of_merged(table: Table, merged: Merged) -> Listing:
 def listing_of_table(
     table: Table, files: list[str], folder: Path, reporter: Reporter, warn_of_others: bool = True
 ) -> Listing:
-    located = IdIndex(files, folder_name=folder.resolve().name).locate(table)
+    index = IdIndex(files, folder_name=folder.resolve().name)
+    located = index.locate(table := index.settled(table))
     found = set(located) - {None}
     if not found:
         raise DmlpError(

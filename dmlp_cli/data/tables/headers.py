@@ -46,6 +46,17 @@ def candidates(header: Sequence[str], role: str, options: TableOptions) -> list[
     return []
 
 
+def holds_images(column: Iterable[str]) -> bool:
+    return has_image_suffix(next(filter(None, column), ""))
+
+
+def other_ids(columns: Mapping[str, list[str]]) -> tuple[str, ...]:
+    """The columns that could name the images, by their headers or their cells. dmlp's own tables have none."""
+    if "given_label" in columns:
+        return ()
+    return tuple(name for name, cells in columns.items() if plain(name) in USUAL["id"] or holds_images(cells))
+
+
 def rate(row: list[str], options: TableOptions) -> int:
     """How many of the two roles a row names. A row with an image in it is data, even if its class is `photo`."""
     if len(row) < 2 or any(has_image_suffix(cell.strip()) for cell in row):

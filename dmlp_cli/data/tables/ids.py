@@ -3,10 +3,12 @@
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from dmlp_cli.data.suffixes import has_image_suffix
+from dmlp_cli.data.tables import headers
+from dmlp_cli.data.tables.id_column import naming_column
 from dmlp_cli.data.tables.table import Table
 from dmlp_cli.errors import DmlpError
 
@@ -14,15 +16,31 @@ from dmlp_cli.errors import DmlpError
 class IdIndex:
     """An exact match wins. Looser spellings count only where they point to one id."""
 
-    def __init__(self, ids: Sequence[str], files: Sequence[str] | None = None, folder_name: str = "") -> None:
-        self.ids, self.files, self.folder_name = ids, files, folder_name
+    def __init__(
+        self,
+        ids: Sequence[str],
+        files: Sequence[str] | None = None,
+        folder_name: str = "",
+        columns: Mapping[str, list[str]] | None = None,
+    ) -> None:
+        """`columns` are the rows' other columns, by which another table may name them too."""
+        self.ids, self.files, self.folder_name, self.columns = ids, files, folder_name, columns or {}
+        self._carried: dict[str, dict[str, list[int]]] = {}
         self.exact = dict(zip(reversed(ids), range(len(ids) - 1, -1, -1), strict=True))
+
+    def settled(self, table: Table) -> Table:
+        """The table with, as its ids, the column that names these rows."""
+        if not table.other_ids:
+            return table
+        columns = {table.headers[0]: table.ids} | {name: table.extra[name] for name in table.other_ids}
+        return table.with_ids_from(naming_column(columns, self.matches_in, self.ids, table.path))
 
     def locate(self, table: Table) -> list[int | None]:
         """The first row with each of the table's ids, or None."""
+        table = self.settled(table)
         rows = list(map(self.exact.get, table.ids))
         for index in [index for index, row in enumerate(rows) if row is None]:
-            found = self.matches(table.ids[index])
+            found = self.matches_in(table.headers[0], table.ids[index])
             if len(found) > 1:
                 first, second = (self.ids[row] for row in sorted(found)[:2])
                 raise DmlpError(
@@ -34,7 +52,7 @@ class IdIndex:
 
     def require(self, table: Table, what: str, remedy: str, indices: Iterable[int] | None = None) -> dict[int, int]:
         """Rows for the table's entries. Those at `indices` (all, by default) must not be missing."""
-        located = self.locate(table)
+        located = self.locate(table := self.settled(table))
         wanted = range(len(located)) if indices is None else list(indices)
         if missing := [index for index in wanted if located[index] is None]:
             others = f" (nor are {len(missing) - 1:,} more)" if len(missing) > 1 else ""
@@ -54,6 +72,16 @@ class IdIndex:
             if found := self._whole.get(spelling) or self._shortened.get(spelling) or self._whole.get(_stem(spelling)):
                 return found
         return [] if "/" in name else self._uploaded.get(name, [])
+
+    def matches_in(self, header: str, name: str) -> list[int]:
+        """A column that these rows carry means the same in any table: under `id`, 7 is that row and not `7.png`."""
+        if header not in self._carried:
+            plain, self._carried[header] = headers.plain(header), {}
+            for row, cell in enumerate(headers.named(self.columns, f"{plain}original", plain) or ()):
+                self._carried[header].setdefault(cell, []).append(row)
+        if name in self.exact or not (carried := self._carried[header]):
+            return self.matches(name)
+        return carried.get(name) or (self.matches(name) if has_image_suffix(name) else [])
 
     @cached_property
     def _whole(self) -> dict[str, list[int]]:

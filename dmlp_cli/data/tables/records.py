@@ -45,6 +45,12 @@ def rows_to_read_at_once(file: Any, group: int) -> int:
     return max(1, int(BATCH_BYTES * layout.num_rows // max(1, layout.total_byte_size)))
 
 
+def read_class_names(path: Path) -> dict[str, list[str]]:
+    import pyarrow.parquet as pq
+
+    return class_names(pq.read_schema(path).metadata or {})
+
+
 def class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
     """Hugging Face stores class numbers, with -1 for no label, and keeps their names in the schema."""
     features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from dmlp_cli.data.tables import delimited, headers, label_studio_export, records
+from dmlp_cli.data import lfs
+from dmlp_cli.data.images.sources import Folder
+from dmlp_cli.data.tables import delimited, headers, label_studio_export, records, split_tables
 from dmlp_cli.data.tables.grid import Grid
+from dmlp_cli.data.tables.label_column import Labelled, find_labels
 from dmlp_cli.data.tables.one_hot import merge_class_columns
 from dmlp_cli.data.tables.text import read_text
 from dmlp_cli.data.tables.workbook import read_workbook
@@ -33,13 +36,25 @@ class Table:
     row_numbers: list[int]
     extra: dict[str, list[str]]
     headers: tuple[str, str]
+    other_ids: tuple[str, ...] = ()
+    """The columns of `extra` that may name the images in place of `ids`. Only the images can tell."""
+    files: Sequence[Path] = ()
+    """Each row's own table, where `path` is a folder of them."""
 
     def column(self, *names: str) -> list[str] | None:
         """The first of these other columns that it has, whatever their case or punctuation."""
         return headers.named(self.extra, *names)
 
     def where(self, index: int) -> str:
-        return f"{self.path}, row {self.row_numbers[index]}"
+        return f"{self.files[index] if self.files else self.path}, row {self.row_numbers[index]}"
+
+    def with_ids_from(self, header: str) -> "Table":
+        """With its ids settled as this column. The column that held them is carried."""
+        if header == self.headers[0]:
+            return replace(self, other_ids=())
+        extra = {self.headers[0]: self.ids} | self.extra
+        ids = extra.pop(header)
+        return _checked(replace(self, ids=ids, extra=extra, headers=(header, self.headers[1]), other_ids=()))
 
 
 def read_table(path: Path, options: TableOptions = TableOptions(), reporter: Reporter = Reporter()) -> Table:
@@ -49,7 +64,10 @@ def read_table(path: Path, options: TableOptions = TableOptions(), reporter: Rep
 def read_tables(
     paths: Sequence[Path], options: TableOptions, reporter: Reporter = Reporter(), votes: Path | None = None
 ) -> list[Table]:
-    """A column named in `options` is used in each table that has it, and must be in at least one."""
+    """A column named in `options` is used in each table that has it, and must be in at least one.
+
+    A folder stands for the tables in its splits' folders.
+    """
     tables = [_read(path, options, reporter, path is votes) for path in paths]
     for position, wanted in enumerate((options.id_column, options.label_column)):
         if wanted and tables and headers.plain(wanted) not in [headers.plain(t.headers[position]) for t in tables]:
@@ -62,6 +80,7 @@ def read_grid(path: Path, options: TableOptions) -> Grid:
     suffix, rate = path.suffix.lower(), partial(headers.rate, options=options)
     if not path.is_file():
         raise DmlpError(f"There is no table {path}. Check the path.")
+    lfs.refuse_pointer(path)
     if suffix in OTHER_WORKBOOKS:
         raise DmlpError(f"dmlp does not read {suffix} workbooks. Save {path} as .xlsx or CSV and pass that file.")
     if suffix in WORKBOOK_SUFFIXES:
@@ -73,7 +92,21 @@ def read_grid(path: Path, options: TableOptions) -> Grid:
     return records.parse_json(text, path) if is_json else delimited.parse(text, path, rate)
 
 
-def as_table(grid: Grid, path: Path, id_at: int, label_at: int) -> Table:
+def declared_classes(path: Path) -> dict[str, list[str]]:
+    """The class names of each column that the file itself declares as labels."""
+    return records.read_class_names(path) if path.suffix.lower() in PARQUET_SUFFIXES else {}
+
+
+def read_split_tables(folder: Path, options: TableOptions) -> dict[str, Labelled]:
+    """By their paths in the folder."""
+    paths = {name: folder / name for name in split_tables.tables_in(Folder(folder))}
+    return {
+        name: find_labels(read_grid(path, options), path, options, list(declared_classes(path)))
+        for name, path in paths.items()
+    }
+
+
+def as_table(grid: Grid, path: Path, id_at: int, label_at: int, files: Sequence[Path] = ()) -> Table:
     header, columns, numbers = grid
     if not numbers:
         raise DmlpError(f"{path} has a header and no rows.")
@@ -81,14 +114,23 @@ def as_table(grid: Grid, path: Path, id_at: int, label_at: int) -> Table:
     for at, (name, column) in enumerate(zip(header, columns, strict=True)):
         if at not in (id_at, label_at) and (name or any(column)):
             extra[headers.unused_name(name or f"column_{at + 1}", extra)] = column
-    table = Table(path, columns[id_at], columns[label_at], numbers, extra, (header[id_at], header[label_at]))
-    if "" in table.ids:
-        raise DmlpError(f"{table.where(table.ids.index(''))}, has no id. Fill it in or delete the row.")
+    names = (header[id_at], header[label_at])
+    table = _checked(Table(path, columns[id_at], columns[label_at], numbers, extra, names, files=files))
     refuse_multiple_labels(table)
     return table
 
 
+def _checked(table: Table) -> Table:
+    if "" in table.ids:
+        raise DmlpError(f"{table.where(table.ids.index(''))}, has no id. Fill it in or delete the row.")
+    return table
+
+
 def _read(path: Path, options: TableOptions, reporter: Reporter, as_votes: bool) -> Table:
+    if path.is_dir():
+        parts = read_split_tables(path, options)
+        files = [file for name, part in parts.items() for file in [path / name] * len(part.labels)]
+        return as_table(split_tables.join_tables(parts, path, options), path, 0, 1, files)
     grid = read_grid(path, options)
     if label_studio_export.is_export(grid):
         grid = label_studio_export.verdicts(grid, path, options, reporter, as_votes)
@@ -96,10 +138,23 @@ def _read(path: Path, options: TableOptions, reporter: Reporter, as_votes: bool)
         grid = _with_blank_labels(grid, path, options)
     else:
         grid = merge_class_columns(grid, path, options)
-    id_at, label_at = (headers.choose(grid.header, role, options, path) for role in ("id", "label"))
+    is_named = bool(options.id_column) and headers.plain(options.id_column or "") in map(headers.plain, grid.header)
+    id_at = headers.choose(grid.header, "id", options, path) if is_named else _likeliest_ids(grid, path)
+    label_at = headers.choose(grid.header, "label", options, path)
     if id_at == label_at:
         raise DmlpError(f"{path}: {grid.header[id_at]!r} cannot be both the id and the label. Check --label-column.")
-    return as_table(grid, path, id_at, label_at)
+    table = as_table(grid, path, id_at, label_at)
+    return table if is_named else replace(table, other_ids=headers.other_ids(table.extra))
+
+
+def _likeliest_ids(grid: Grid, path: Path) -> int:
+    """Until the images tell: a column without blanks, called `id` or else holding file names."""
+    names = list(map(headers.plain, grid.header))
+    usual = [at for at, name in enumerate(names) if name in headers.USUAL["id"]]
+    if len(usual) < 2 or names.count("id") > 1:
+        return headers.choose(grid.header, "id", TableOptions(), path)
+    columns = grid.columns
+    return min(usual, key=lambda at: ("" in columns[at], names[at] != "id", not headers.holds_images(columns[at])))
 
 
 def _with_blank_labels(grid: Grid, path: Path, options: TableOptions) -> Grid:

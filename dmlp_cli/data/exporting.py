@@ -50,7 +50,7 @@ class ExportTask:
 
     def write_own_table(self, labels: Mapping[str, str]) -> None:
         """Copy the user's label table into `out`, with these labels, by id, in place of its own."""
-        write_own_table(self._purified, self.images, labels, self.out, self._overwrite)
+        write_own_table(self._purified, self.images, labels, self.out, self._overwrite, self.reporter)
 
     def write_files(self, writers: Mapping[str, writing.Writer]) -> None:
         """Each function writes the file of its name, at the path that it is given. All appear in `out`, or none."""

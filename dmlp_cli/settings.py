@@ -39,7 +39,9 @@ def build_options(options: type, values: dict[str, Any], owner: str) -> Any:
 @dataclass(frozen=True)
 class TableOptions:
     id_column: str | None = option(None, "The column of ids, if its header is not a usual one.")
-    label_column: str | None = option(None, "The column of labels, if its header is not a usual one.")
+    label_column: str | None = option(
+        None, "The column of labels, if unusual. For nested folders, folder_1 or folder_2."
+    )
     encoding: str | None = option(None, ENCODING_HELP)
 
 

@@ -115,18 +115,18 @@ def test_edits_become_verdicts(messy):
     assert [row["id"] for row in read_rows(VERDICTS)] == ["2.png", "3.png", "leak.png"]
 
 
-def test_overwriting_edits_still_keeps_a_rejection(messy):
+def test_overwrite_discards_no_edit(messy):
     purify()
     edit_table(LABELS, {"2.png": {"action": "drop"}, "3.png": {"label": "blue"}})
     rows = purify("--overwrite")[1]
-    assert (rows["2.png"]["action"], rows["3.png"]["label"]) == ("drop", "red")
+    assert (rows["2.png"]["action"], rows["3.png"]["label"]) == ("drop", "blue")
 
 
 def test_verdicts_do_not_cross_to_other_classes(messy):
     purify()
     edit_table(LABELS, {f"{row}.png": {"action": "trusted"} for row in range(5)})
     purify()
-    write_table("other.csv", [(name, f"{label} thing") for name, label, _ in messy.rows])
+    write_table("other.csv", [(row[0], ("new", "worn")[at % 2]) for at, row in enumerate(messy.rows)])
     dmlp("purify", "--labels", "other.csv").refused("other classes", "--out")
 
 

@@ -72,13 +72,13 @@ def test_a_new_trusted_label_is_named_and_may_not_take_over_a_class_unasked():
 
 
 @pytest.mark.parametrize("command", [["export"], ["train", "--method", "eac"]])
-def test_a_spreadsheet_may_not_rename_a_class_in_labels_csv(command):
-    encode_images({"red": "1-2", "green": "3-5", "blue": "adult"})
+def test_only_a_confirmed_name_replaces_a_class_in_labels_csv(command):
+    encode_images()
     dmlp("purify", "--val", "clean.csv").ok()
     table = Path("purified/labels.csv")
-    table.write_bytes(table.read_bytes().replace(b"1-2", b"2-Jan"))
-    dmlp(*command).refused("'2-Jan'", "'1-2'", "--new-class")
-    dmlp(*command, "--new-class", "2-Jan").ok()
+    table.write_bytes(table.read_bytes().replace(b"green", b"lime"))
+    dmlp(*command).refused("'lime'", "'green'", "--new-class")
+    dmlp(*command, "--new-class", "lime").ok()
 
 
 @pytest.mark.parametrize("command", ["export", "train --method eac", "evaluate --purified purified --labels clean.csv"])

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from dmlp_cli.data.stored.edits import Written
 from dmlp_cli.data.stored.purified import COLUMNS
 from tests.helpers import dmlp, make_embeddings, write_table
 
@@ -31,7 +32,8 @@ def made(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def purified(made, in_empty_folder):
     shutil.copytree(made, "purified")
-    write_table("purified/labels.csv", [(*row[:3], 0.5, 0.5, *row[3:]) for row in ROWS], COLUMNS)
+    rows = [(*row[:3], 0.5, 0.5, *row[3:], "", Written(row[4], row[1])) for row in ROWS]
+    write_table("purified/labels.csv", rows, (*COLUMNS, "image_digest", "as_written"))
 
 
 def evaluate(truth, *args):

@@ -21,7 +21,7 @@ def case():
     """Rows 0 and 3 are both red and both named 1.jpg. Row 80 is for review, and row 81 is skipped."""
     case = encode_images(rename={0: "a/1.jpg", 3: "b/1.jpg", 6: "50% & #1.png"})
     dmlp("purify", "--val", case.clean).ok()
-    changes = {name: {"label": label, "action": "keep"} for name, label in zip(case.ids, case.true, strict=True)}
+    changes = {name: {"label": label, "action": "trusted"} for name, label in zip(case.ids, case.true, strict=True)}
     edit_table(LABELS, changes | {"0080.png": {"action": "review"}, "0081.png": {"action": "skipped"}})
     return case
 
@@ -93,7 +93,11 @@ def test_names_differ_even_on_a_case_blind_disk():
 
 
 def test_edits_to_labels_csv_are_honoured(case):
-    changes = {"0010.png": {"label": "teal"}, "0011.png": {"label": "RED"}, "0012.png": {"id": "../clean.csv"}}
+    changes = {
+        "0010.png": {"label": "teal"},
+        "0011.png": {"label": "RED"},
+        "0012.png": {"id": "../clean.csv", "as_written": ""},
+    }
     edit_table(LABELS, changes | {"0013.png": {"label": ""}})
     (case.source / "0014.png").unlink()
     result = dmlp("export", "--json")
@@ -227,7 +231,7 @@ def test_extra_columns_come_back_and_do_not_steer_the_export(case):
     rows = [(name, label, "review", "high", "=1+1") for name, label in zip(case.ids, case.given, strict=True)]
     write_table(case.noisy, rows, ("id", "label", "action", "Confidence", "note"))
     dmlp("purify", "--labels", case.noisy, "--val", case.truth, "--overwrite").ok()
-    extra = list(read_rows(LABELS)[0].items())[6:]
+    extra = [cell for cell in read_rows(LABELS)[0].items() if cell[0] not in ("image_digest", "as_written")][6:]
     assert extra == [
         ("action", "trusted"),
         ("predicted_label", "red"),

@@ -59,6 +59,8 @@ def test_from_images_to_labels(photos):
         "predicted_label",
         "reasons",
         "duplicate_of",
+        "image_digest",
+        "as_written",
     ]
     assert (column("id"), column("given_label")) == (photos.ids, photos.given)
     assert photos.accuracy(photos.given) < 0.8 < 0.95 < photos.accuracy(column("label"))
@@ -189,13 +191,10 @@ def test_truncated_and_newer_features(photos):
 def test_edits_that_are_no_verdicts_are_kept(case):
     purify("--val", "clean.csv").ok()
     original = LABELS.read_bytes()
-    LABELS.write_bytes(original.replace(b"duplicate_of", b"duplicate_of,note").replace(b",\r\n", b",,mine\r\n"))
-    edited = snapshot("purified")
-    purify("--val", "clean.csv").refused("has been edited", "--overwrite")
+    LABELS.write_bytes(edited := original.replace(b"\r\n", b",mine\r\n"))
     purify("--val", LABELS, "--overwrite").refused("inputs are never replaced")
-    assert snapshot("purified") == edited
-    purify("--val", "clean.csv", "--overwrite").ok()
-    assert LABELS.read_bytes() == original
+    assert "labels-1.csv" in purify().ok().stderr
+    assert (LABELS.read_bytes(), Path("purified/edited/labels-1.csv").read_bytes()) == (original, edited)
 
 
 def test_a_full_disk_leaves_earlier_results_whole(case):

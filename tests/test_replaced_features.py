@@ -8,8 +8,11 @@ import pytest
 import torch
 from safetensors.numpy import save_file
 
+import dmlp_cli as api
+from dmlp_cli.data.stored import feature_file
 from dmlp_cli.data.stored.matrix import open_matrix
 from dmlp_cli.errors import DmlpError
+from tests.helpers import make_images
 from tests.pretend_windows import mapped_files, needs_proc, open_files
 
 VALUES = np.arange(12.0).reshape(4, 3)
@@ -47,6 +50,27 @@ def test_a_file_that_is_written_over_is_refused(name, rows):
     Path(name).write_bytes(save(f"new-{name}", -VALUES[:rows]).read_bytes())
     with pytest.raises(DmlpError, match=f"{name} was rewritten"):
         matrix[:]
+
+
+def test_every_part_of_open_features_comes_from_one_file(monkeypatch):
+    def parts(path):
+        data = feature_file.open_features(path, None, api.Reporter())
+        digests = data.contents.digests
+        return data.fingerprint, data.listing, digests.tolist(), data.matrix[:].tolist(), data.sketches[:].tolist()
+
+    def open_then_replace(path):
+        matrix = open_matrix(path)
+        new.replace(path)
+        return matrix
+
+    cases = (make_images(Path(str(seed)), seed=seed, class_folders=True) for seed in (0, 1))
+    old, new = (
+        api.features(case.source, encoder="pixels", image_size=4, out=case.source.with_suffix(".safetensors")).out
+        for case in cases
+    )
+    expected = parts(old)
+    monkeypatch.setattr(feature_file, "open_matrix", open_then_replace)
+    assert parts(old) == expected
 
 
 @needs_proc

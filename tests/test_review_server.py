@@ -79,19 +79,19 @@ def test_mistakes():
     dmlp("purify", "--features", case.source, "--labels", case.noisy, "--val", case.clean).ok()
     with socket.create_server(("127.0.0.1", 0)) as taken:
         dmlp("review", "--port", taken.getsockname()[1]).refused("Cannot listen", "--port")
-    case.clean.unlink()
-    dmlp("review").refused("clean.csv, which is gone")
+    case.noisy.unlink()
+    dmlp("review").refused("noisy.csv, which is gone")
 
 
 @pytest.mark.parametrize("name", ["plain", '=a "b", c', "靴\nx"])
 def test_the_verdict_file_keeps_odd_names_and_a_persons_own_column(name):
     write_table("verdicts.csv", [("first", "cat", "mine")], ("id", "label", "note"))
     file = VerdictFile(Path())
-    file.record({"first": Entry(Verdict("dog", False), "cat")})
-    file.record({name: Entry(Verdict("-x", True), "cat")})
-    file.record({"gone": Entry(Verdict("", False, "drop"), "cat")})
-    file.record({"gone": None})
-    assert [(key, entry.verdict) for key, entry in VerdictFile(Path()).entries.items()] == [
+    gone = Entry("gone", Verdict("", False, "drop"), "cat")
+    for entry in (Entry("first", Verdict("dog", False), "cat"), Entry(name, Verdict("-x", True), "cat"), gone):
+        file.record({entry.key: entry})
+    file.record({gone.key: None})
+    assert [(entry.id, entry.verdict) for entry in VerdictFile(Path()).entries.values()] == [
         ("first", Verdict("dog", False)),
         (name, Verdict("-x", True)),
     ]

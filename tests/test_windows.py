@@ -52,7 +52,7 @@ def test_the_simulation_refuses_a_file_in_use(hold, refused):
 
 def test_a_second_features_run_replaces_the_file(case, refused):
     assert encode().rows == len(case.ids) + 1 == open_matrix(FEATS).shape[0]
-    assert not list(Path().glob(".*.partial"))
+    assert not list(Path().glob(".*.partial")) and refused == []
 
 
 def test_features_that_the_caller_still_holds_are_closed_and_then_refused(case, refused):

@@ -15,7 +15,7 @@ from dmlp_cli.data.stored.feature_file import FeatureSet, open_features
 from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.tables.table import Table, read_tables
 from dmlp_cli.data.verdicts import Verdict
-from dmlp_cli.errors import DmlpError, did_you_mean, some_of
+from dmlp_cli.errors import DmlpError, did_you_mean
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import TableOptions
 
@@ -78,11 +78,8 @@ def load(request: Request, reporter: Reporter) -> Loaded:
     data = brought_up_to_date(data, pictures[0] if pictures else None, bool(given), reporter)
     if record and given:
         data = replace(data, table=record.naming_only_columns_of(given))
-    if header := None if data.listing.splits else splits.unread_header(data.listing.extra):
-        raise DmlpError(
-            f"The column {header!r} holds {some_of(sorted(set(data.listing.extra[header])))}, which does not say which "
-            "rows to train on. Write train, val or test in it, or rename it if every row is for training."
-        )
+    if not data.listing.splits:
+        splits.refuse_unread_column(data.listing.extra)
     return Loaded(request, data, pictures, dict(zip(request.val, tables, strict=True)), votes)
 
 

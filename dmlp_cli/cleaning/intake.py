@@ -27,7 +27,8 @@ def entries_of_table(
 
     `by_name` has the digests of images that have changed since the table was written.
     """
-    verdicts, digests = verdicts_in(table, reporter), digests_in(table)
+    table = table if any(digests := digests_in(table)) else data.index.settled(table)
+    verdicts = verdicts_in(table, reporter)
     given = table.column("givenlabel") or [""] * len(table.ids)
     stated = [
         " ".join(filter(None, (id_, digest, f"{verdict.action}:{verdict.label}")))

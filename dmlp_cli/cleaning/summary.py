@@ -116,7 +116,7 @@ def _held_out(job: Job, outcome: Outcome) -> dict[str, Any] | None:
 
 def _inputs(job: Job) -> dict[str, Any]:
     data, problem, pictures = job.inputs.data, job.problem, job.inputs.pictures
-    images = pictures[0].place.resolve() if pictures else data.images
+    images = pictures[0].absolute if pictures else data.images
     parts = (data.fingerprint, job.classes.names, problem.given, problem.trusted.rows, problem.trusted.labels)
     return {
         "fingerprint": formats.fingerprint(*parts),

@@ -22,7 +22,7 @@ def cast_votes(
     table: Table, data: FeatureSet, finder: Finder, earlier: VotedOn, reporter: Reporter
 ) -> tuple[list[Vote], VotedOn]:
     """An id is looked up again only if its votes have changed."""
-    filled, annotators = defaultdict(list), annotators_of(table)
+    table, filled, annotators = data.index.settled(table), defaultdict(list), annotators_of(table)
     for at, label in enumerate(table.labels):
         if label:
             filled[table.ids[at]].append(at)

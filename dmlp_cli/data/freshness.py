@@ -29,7 +29,7 @@ def brought_up_to_date(data: FeatureSet, images: Images | None, has_labels: bool
     files, current = list(earlier.files), None
     if has_labels:
         pass
-    elif record and not record.path.is_file():
+    elif record and not record.path.exists():
         reporter.warn(f"{record.path} is gone, so the labels stored in {path} are used. Pass others with --labels.")
     elif record and record.has_changed():
         reporter.note(f"{record.path} has changed, so its labels are read again.")
@@ -135,6 +135,8 @@ def _features_command(data: FeatureSet, images: Images | None) -> str:
         words += [
             f"--{key.replace('_', '-')} {quote(value)}" for key, value in vars(data.table.options).items() if value
         ]
+    elif column := data.asked.get("label_column"):
+        words += ["--label-column", quote(column)]
     if data.encoder and data.encoder.name != DEFAULT_ENCODER:
         words += ["--encoder", quote(data.encoder.name)]
     if size := data.asked.get("image_size"):

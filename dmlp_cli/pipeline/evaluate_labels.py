@@ -36,7 +36,7 @@ def evaluate_labels(
 ) -> LabelScores:
     """Score the rows that `labels` gives a true label for. Trusted, held-out, dropped and skipped rows do not count."""
     result, table = read_purified(Path(purified), tables.encoding), read_table(Path(labels), tables, reporter)
-    index = IdIndex(result.ids, result.files, result.images.name if result.images else "")
+    index = IdIndex(result.ids, result.files, result.images.name if result.images else "", result.extra)
     located = index.locate(table)
     if absent := located.count(None):
         reporter.warn(f"{absent:,} ids in {table.path} are not in {Path(purified) / LABELS}, and are not scored.")

@@ -17,7 +17,7 @@ from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.matching import codes_among
 from dmlp_cli.data.stored import writing
-from dmlp_cli.data.stored.matrix import Matrix, open_named
+from dmlp_cli.data.stored.matrix import Matrix
 from dmlp_cli.data.stored.purified import LEFT_OUT, as_decimals, read_purified
 from dmlp_cli.data.stored.purified_features import purified_features
 from dmlp_cli.data.tables.delimited import write_csv
@@ -115,8 +115,7 @@ def _score_own_split(
     if model.frozen_on == purified.encoder and (model.frozen_on or not model.architecture):
         with suppress(DmlpError) if model.architecture else nullcontext():  # the images will do
             source = purified_features(purified, folder).keeping(torch.tensor(rows))
-            sketches = open_named(Path(source.name), "sketches") if purified.encoder else None
-            sketches = sketches and replace(sketches, kept=source.kept)
+            sketches = source.sibling("sketches") if purified.encoder else None
     if source is None:
         source, files = locate_images(purified.listing, purified.images, None)
         model, listing = load_model(model_folder), replace(listing, files=of_rows(files))

@@ -58,7 +58,7 @@ def export(
     source: Images | None = None
     if images or offer.spec.needs_images:
         source, files = locate_images(result.listing, result.images, images)
-        folder = source.place.resolve()
+        folder = source.absolute
     elif folder:
         with suppress(DmlpError):
             source = open_images(folder)

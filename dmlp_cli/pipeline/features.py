@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from dmlp_cli.data import spellings, splits
 from dmlp_cli.data.classes import Classes, check_repeated
 from dmlp_cli.data.images import survey
 from dmlp_cli.data.images.contents import read_contents, rows_with
+from dmlp_cli.data.images.decoders import NEEDS_HEIC
 from dmlp_cli.data.images.listing import Listing, files_for, has_own_tables, list_images, warn_of_problems
 from dmlp_cli.data.images.sources import Images, open_images
 from dmlp_cli.data.matching import warn_of_spellings
@@ -27,7 +29,6 @@ from dmlp_cli.data.stored.feature_file import (
     like_ranges,
     open_features,
     save_features,
-    stored_contents,
 )
 from dmlp_cli.data.stored.matrix import Piece, open_matrix
 from dmlp_cli.data.stored.origin import TableRecord
@@ -87,7 +88,7 @@ def features(
         listing, table = _list_rows(source, table_path, tables, reporter)
         if any(listing.labels) and not listing.splits:
             splits.refuse_unread_column(listing.extra)
-        files, known = listing.files or listing.ids, stored_contents(out, earlier.listing) if earlier else None
+        files, known = listing.files or listing.ids, earlier.contents if earlier else None
         contents = read_contents(source, files, known)
         kept = rows_with(contents.digests, known.digests) if known else torch.full((len(files),), -1)
         pointers = survey.lfs_pointers(source, files, contents.stamps[:, 0].tolist())
@@ -108,6 +109,9 @@ def features(
             reporter.note(f"Deep images are read from {levels[0]:g} (black) to {levels[1]:g} (white).")
         if not _can_be_kept(earlier, record):
             kept.fill_(-1)
+        if earlier and find_spec("pillow_heif"):  # it may have been installed since these were skipped
+            waiting = [row for row, why in earlier.listing.problems.items() if why == NEEDS_HEIC]
+            kept[torch.isin(kept, torch.tensor(waiting, dtype=torch.long))] = -1
         rows = [row for row in (kept < 0).nonzero()[:, 0].tolist() if row not in listing.problems]
         rows = [rows[at] for at in source.reading_order([files[row] for row in rows])]
         batches = batches_of([files[row] for row in rows], size, place)
@@ -134,6 +138,8 @@ def features(
             encoded = encode(loaded, source, batches, parts, out, place, reporter)
         else:
             reporter.note(f"{out} is up to date." if is_current else "No image needs encoding.")
+        if processes.rank():
+            _close(earlier)
         processes.wait_for_all()
 
         def conclude() -> tuple[dict[str, int], dict[str, str]]:
@@ -147,7 +153,8 @@ def features(
                     why = whole.problems[0]
                     raise DmlpError(f"None of the images could be encoded. The first, {listing.ids[0]!r}: {why}.")
                 writing.write_file(
-                    out, lambda path: save_features(path, pieces, loaded.features_width, whole, contents, header)
+                    out,
+                    lambda path: save_features(path, pieces, loaded.features_width, whole, contents, header, earlier),
                 )
                 data = FeatureSet(open_matrix(out), whole, str(header["fingerprint"]))
             if held_out := len(data.held_out):
@@ -200,6 +207,12 @@ def _check_output(out: Path, overwrite: bool, table: Path | None) -> FeatureSet 
     )
 
 
+def _close(earlier: FeatureSet | None) -> None:
+    """Windows cannot replace a file that any process has open."""
+    if earlier and earlier.matrix.file:
+        earlier.matrix.file.close()
+
+
 def _was_cropped(earlier: FeatureSet | None, name: str) -> bool:
     """Features that were made from the central square stay so, since models may have been fitted on them."""
     record = earlier.encoder if earlier else None
@@ -248,5 +261,6 @@ def _pieces(parts: Path, encoded: Sequence[Tensor], kept: Tensor, earlier: Featu
                 stored, before = np.asarray(matrix.open()), kept[rows].numpy()
                 is_one_run = (np.diff(before) == 1).all()
                 yield name, rows.numpy(), stored[before[0] : before[-1] + 1] if is_one_run else stored[before]
+    _close(earlier)
     for number, rows in enumerate(encoded):
         yield from ((name, rows.numpy(), values.numpy()) for name, values in read_part(parts, number).items())

@@ -6,6 +6,8 @@ from pathlib import Path
 from dmlp_cli.data.images.listing import Listing
 from dmlp_cli.data.images.sources import Folder, Images, open_images
 from dmlp_cli.data.stored.feature_file import FeatureSet
+from dmlp_cli.data.tables.headers import holds_images, other_ids
+from dmlp_cli.data.tables.id_column import naming_column
 from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.paths import PathLike, optional_path
@@ -30,10 +32,17 @@ def locate_images(listing: Listing, recorded: Path | None, override: PathLike | 
     if files is None:
         present = images.files
         index = IdIndex(present, folder_name=folder.resolve().name)
-        files = [present[found[0]] if len(found := index.matches(name)) == 1 else "" for name in listing.ids]
+        names = listing.ids if holds_images(listing.ids) else _file_names(listing, index)
+        files = [present[found[0]] if len(found := index.matches(name)) == 1 else "" for name in names]
     if not any(map(images.has, _some_of(files))):
         raise DmlpError(absent)
     return images, files
+
+
+def _file_names(listing: Listing, index: IdIndex) -> list[str]:
+    """The ids of outside embeddings may be row numbers, beside a column of file names."""
+    columns = {"id": listing.ids} | {name: listing.extra[name] for name in other_ids(listing.extra) if name != "id"}
+    return columns[naming_column(columns, index.matches_in, index.ids, "the label table")]
 
 
 def _confined(files: list[str]) -> list[str]:

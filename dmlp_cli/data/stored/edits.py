@@ -3,23 +3,26 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
+from zlib import crc32
 
 from dmlp_cli.data.classes import same_class
 
 
 class Written(NamedTuple):
-    """A row's action and label before any edit. In one cell with the action, no spreadsheet rewrites the label."""
+    """A row's action and label before any edit."""
 
     action: str
     label: str
 
     @classmethod
-    def parse(cls, cell: str) -> "Written":
-        action, _, label = cell.partition(":")
-        return cls(action, label.strip())
+    def parse(cls, cell: str) -> "Written | None":
+        """None if the cell has been changed, as by a search and replace of a class's name."""
+        action, _, label = cell.rpartition(":")[0].partition(":")
+        return found if str(found := cls(action, label)) == cell else None
 
     def __str__(self) -> str:
-        return f"{self.action}:{self.label}"
+        """No spreadsheet takes this for a number or a date. It ends in a checksum."""
+        return f"{self.action}:{self.label}:{crc32(f'{self.action}{self.label}'.encode(errors='replace')) % 1000:03}"
 
 
 def respellings(

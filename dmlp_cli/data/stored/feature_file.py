@@ -15,7 +15,7 @@ from dmlp_cli.data.images.contents import Contents, as_texts
 from dmlp_cli.data.images.listing import Listing, listing_of_merged
 from dmlp_cli.data.images.sketch import SKETCH_BYTES
 from dmlp_cli.data.stored import formats
-from dmlp_cli.data.stored.matrix import Matrix, Piece, open_matrix, open_named, write_matrix
+from dmlp_cli.data.stored.matrix import Matrix, Piece, open_matrix, write_matrix
 from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.data.tables.repeats import Vote, merge_repeats
@@ -49,7 +49,7 @@ class FeatureSet:
     contents: Contents | None = None
     """Likewise."""
     former_digests: dict[str, str] = field(default_factory=dict)
-    """By id, for images that have changed since dmlp 0.2.0 encoded them. Its verdicts went by name."""
+    """What each id first held, where that has changed. The verdicts of dmlp 0.2.0 went by id."""
 
     @cached_property
     def digests(self) -> list[str]:
@@ -74,15 +74,23 @@ class FeatureSet:
 
     @cached_property
     def index(self) -> IdIndex:
-        return IdIndex(self.listing.ids, self.listing.files, self.images.name if self.images else "")
+        listing = self.listing
+        return IdIndex(listing.ids, listing.files, self.images.name if self.images else "", listing.extra)
 
 
 def save_features(
-    path: Path, pieces: Iterable[Piece], width: int, listing: Listing, contents: Contents, header: formats.Header
+    path: Path,
+    pieces: Iterable[Piece],
+    width: int,
+    listing: Listing,
+    contents: Contents,
+    header: formats.Header,
+    earlier: FeatureSet | None = None,
 ) -> None:
     """Rows that no piece has are zero."""
     rows = {name: getattr(listing, name) for name in ("ids", "labels", "extra", "problems", "votes")}
     rows["files"] = None if listing.files == listing.ids else listing.files
+    rows["former_digests"] = _former_digests(earlier, listing, contents)
     others = {"stamps": contents.stamps, "digests": contents.digests, "rows": formats.pack(rows)}
     large = {
         "features": torch.empty(len(listing), width, dtype=torch.float16, device="meta"),
@@ -91,11 +99,15 @@ def save_features(
     write_matrix(path, pieces, large, others, formats.stamp("features") | header)
 
 
-def stored_contents(path: Path, listing: Listing) -> Contents | None:
-    """None for version 1, and for embeddings made by other tools."""
-    if "made_in" not in (features_header(path) or {}):
-        return None
-    return Contents(listing.files or listing.ids, *formats.read_tensors(path, "stamps", "digests").values())
+def _former_digests(earlier: FeatureSet | None, listing: Listing, contents: Contents) -> dict[str, str]:
+    if not (earlier and earlier.contents):
+        return {}
+    count = len(earlier.listing)
+    if earlier.listing.ids == listing.ids[:count] and earlier.contents.digests.equal(contents.digests[:count]):
+        return earlier.former_digests
+    now = dict(zip(listing.ids, contents.digests.tolist(), strict=True))
+    then = zip(earlier.listing.ids, earlier.contents.digests.tolist(), earlier.digests, strict=True)
+    return {name: text for name, digest, text in then if text and now.get(name) != digest} | earlier.former_digests
 
 
 def features_header(path: Path) -> formats.Header | None:
@@ -104,9 +116,10 @@ def features_header(path: Path) -> formats.Header | None:
     return header and formats.check_stamp(header, "features", path)
 
 
-def fingerprint_of(path: Path) -> str:
-    header = features_header(path)
-    return header["fingerprint"] if header else open_matrix(path).fingerprint()
+def fingerprint_of(features: Path | Matrix) -> str:
+    matrix = features if isinstance(features, Matrix) else open_matrix(features)
+    header = matrix.file and matrix.file.header
+    return formats.check_stamp(header, "features", Path(matrix.name))["fingerprint"] if header else matrix.fingerprint()
 
 
 def open_features(
@@ -114,9 +127,9 @@ def open_features(
 ) -> FeatureSet:
     """`table` replaces stored labels by id. Outside embeddings need one, unless `labels_flag` is None."""
     matrix = open_matrix(path)
-    if (header := features_header(path)) is None:
+    if not ((file := matrix.file) and file.header):
         return FeatureSet(matrix, _follow_table(matrix, table, labels_flag), matrix.fingerprint())
-    rows = formats.unpack(formats.read_tensors(path, "rows")["rows"])
+    header, rows = formats.check_stamp(file.header, "features", path), formats.unpack(file.tensor("rows"))
     problems = {int(row): reason for row, reason in rows["problems"].items()}
     votes = [Vote(*vote) for vote in rows.get("votes", ())]
     listing = Listing(rows["ids"], rows["labels"], rows["files"] or rows["ids"], rows["extra"], problems, votes)
@@ -131,8 +144,8 @@ def open_features(
         record,
         header.get("unlisted", 0),
         header.get("asked", {}),
-        open_named(path, "sketches"),
-        stored_contents(path, listing),
+        matrix.sibling("sketches"),
+        Contents(listing.files or [], file.tensor("stamps"), file.tensor("digests")) if "made_in" in header else None,
         rows.get("former_digests", {}),
     )
     return found if table is None else replace(found, listing=_join_table(found, table, reporter))
@@ -196,7 +209,7 @@ def _follow_table(matrix: Matrix, table: Table | None, labels_flag: str | None) 
 
 def _join_table(features: FeatureSet, table: Table, reporter: Reporter) -> Listing:
     remedy = "Remove the row, or run dmlp features again with this table."
-    located = features.index.require(table, features.matrix.name, remedy)
+    located = features.index.require(table := features.index.settled(table), features.matrix.name, remedy)
     merged = merge_repeats(table, list(located.values()), reporter)
     current = listing_of_merged(table, merged)
     rows = list(map({key: row for row, key in enumerate(merged.first)}.get, range(len(features.listing))))

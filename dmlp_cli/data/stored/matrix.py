@@ -109,11 +109,6 @@ def open_matrix(path: Path) -> Matrix:
         return _matrix_in(SafetensorsFile(path), "features")
 
 
-def open_named(path: Path, name: str) -> Matrix | None:
-    """A further matrix of a safetensors file, if it has one."""
-    return open_matrix(path).sibling(name)
-
-
 def write_matrix(
     path: Path, pieces: Iterable[Piece], large: dict[str, Tensor], small: dict[str, Tensor], header: dict[str, Any]
 ) -> None:

@@ -225,11 +225,11 @@ def read_purified(folder: Path, encoding: str | None = None, confirmed: Collecti
     if not is_as_written(path):
         stored = formats.read_tensors(folder / SOFT_LABELS)
         purified = _in_stored_rows(purified, stored)
-        before = (
-            list(map(cache(Written.parse), written)) if version > 2 else _written_before_version_3(purified, stored)
-        )
+        current = _as_last_written(purified, stored)
+        parsed = list(map(cache(Written.parse), written))
+        purified = replace(purified, is_stale=version > 2 and _is_stale(purified, parsed, stored))
         purified = _with_edits(
-            replace(purified, is_stale=version > 2 and _is_stale(purified, before, stored)), before, confirmed, table
+            purified, [was or now for was, now in zip(parsed, current, strict=True)], confirmed, table
         )
     renamed = formats.unpack(formats.read_tensors(folder / SOFT_LABELS, "files")["files"])
     return replace(purified, files=[renamed.get(name, name) for name in purified.ids]) if purified.images else purified
@@ -247,14 +247,14 @@ def _in_stored_rows(purified: Purified, stored: dict[str, Tensor]) -> Purified:
     return replace(purified, ids=restored, stored_rows=torch.tensor(rows))
 
 
-def _is_stale(purified: Purified, before: list[Written], stored: dict[str, Tensor]) -> bool:
+def _is_stale(purified: Purified, before: list[Written | None], stored: dict[str, Tensor]) -> bool:
     ids, digests, *written = (formats.unpack(stored[name]) for name in ("ids", "digests", "actions", "labels"))
     current = set(zip(ids, digests or [""] * len(ids), *written, strict=True))
     rows = zip(purified.ids, purified.digests, before, strict=True)
-    return any(was.action and (name, digest, *was) not in current for name, digest, was in rows)
+    return any(was and (name, digest, *was) not in current for name, digest, was in rows)
 
 
-def _written_before_version_3(purified: Purified, stored: dict[str, Tensor]) -> list[Written]:
+def _as_last_written(purified: Purified, stored: dict[str, Tensor]) -> list[Written]:
     rows = list(range(len(purified.ids))) if purified.stored_rows is None else purified.stored_rows.tolist()
     if "labels" in stored:
         labels, actions = (formats.unpack(stored[name]) for name in ("labels", "actions"))

@@ -27,7 +27,7 @@ def from_rows(rows: Iterable[Row], path: Path, rate: RateHeader) -> Grid:
     filled = (row for row in rows if "".join(row[1]).strip())
     if not (top := list(islice(filled, ROWS_ABOVE_HEADER))):
         raise DmlpError(f"{path} is empty. A table needs a header such as id,label and a row for each image.")
-    start = max(range(len(top)), key=lambda at: (rate(top[at][1]), min(2, sum(map(bool, top[at][1])))))
+    start = max(range(len(top)), key=lambda at: (rate(top[at][1]), _filled(top[at][1])))
     first_number, header = top[start]
     cells: list[str] = []
     numbers, width = [], len(header)
@@ -45,6 +45,11 @@ def from_rows(rows: Iterable[Row], path: Path, rate: RateHeader) -> Grid:
         cells += row
     grid = Grid(list(map(str.strip, header)), [list(map(str.strip, cells[at::width])) for at in range(width)], numbers)
     return _without_header(grid, first_number) if not rate(header) and _starts_with_data(grid) else grid
+
+
+def _filled(cells: list[str]) -> int:
+    """A title has one cell. An image's row may have one too, if it has no label."""
+    return min(2, sum(map(bool, cells)) + (len(cells) > 1 and any(map(has_image_suffix, cells))))
 
 
 def _starts_with_data(grid: Grid) -> bool:

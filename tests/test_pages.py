@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from dmlp_cli import Reporter
 from dmlp_cli.data.images.sources import Folder
 from dmlp_cli.data.stored.purified import read_purified
 from dmlp_cli.review import pages, thumbnails
@@ -27,7 +28,7 @@ def download(page):
 
 
 def decided(table):
-    purify("--val", table)
+    purify("--forget", "val", "--val", table)
     result = read_purified(Path("purified"))
     rows = zip(result.ids, result.labels, result.actions, strict=True)
     return {
@@ -122,6 +123,6 @@ def test_names_stay_text_and_join_back_exactly(visit):
 def test_thumbnails_stop_at_the_size_limit(monkeypatch):
     case = encode_images()
     monkeypatch.setattr(thumbnails, "MOST_BYTES", 5000)
-    urls = thumbnails.thumbnails(Folder(case.source), ["gone.png", *case.ids])
+    urls = thumbnails.thumbnails(Folder(case.source), ["gone.png", *case.ids], Reporter())
     assert [url[:15] for url in (urls[0], urls[1], urls[-1])] == ["", "data:image/jpeg", ""]
     assert 4000 < sum(map(len, urls)) <= 5000

@@ -123,7 +123,7 @@ def test_two_tabs_a_reload_and_a_kill_lose_nothing(rows, serve, visit):
     expect(second.locator("#trouble")).to_contain_text("Not saved")
     expect(second.locator(".card").nth(7)).not_to_contain_class("judged")
     assert on_disk() == saved
-    assert "verdicts.csv has changed" in dmlp("export", "--format", "table").ok().stderr
+    dmlp("export", "--format", "table").refused("verdicts.csv has changed")
     wait_for(visit((server := serve()).url), 3)
     server.stop(signal.SIGTERM)
     assert {row["id"] for row in read_rows("purified/labels.csv") if row["action"] in ("trusted", "drop")} == set(saved)

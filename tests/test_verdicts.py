@@ -61,6 +61,35 @@ def test_verdicts_follow_a_renamed_class_folder():
     assert decided("--val", "clean.csv") == decided() == {"crimson/0000.png": "crimson", case.ids[1]: "crimson"}
 
 
+def test_a_merged_class_comes_back_with_its_verdicts_and_votes():
+    case = encode_images()
+    votes = write_table("votes.csv", list(zip(case.ids, case.true, strict=True)))
+    decided("--votes", votes, "--val", write_table("a.csv", [("0001.png", "green")]))
+    for name in ("red", "green"):
+        write_table(
+            case.noisy, [(id_, label.replace("green", name)) for id_, label in zip(case.ids, case.given, strict=True)]
+        )
+        assert decided() == decided() == {"0001.png": name}
+        assert {row["label"] for row in read_rows(LABELS)} == {"red", "blue", name}
+
+
+def test_a_moved_table_is_not_read_anew():
+    case = encode_images()
+    decided("--val", write_table("a.csv", [("0000.png", "red")]))
+    for old, new in (("0000", "spare"), ("0001", "0000"), ("spare", "0001")):
+        os.rename(f"images/{old}.png", f"images/{new}.png")
+    encode("--labels", case.noisy)
+    assert decided("--val", Path("a.csv").rename("b.csv")) == {"0001.png": "red"}
+
+
+def test_a_filtered_sheet_is_not_exported_and_loses_nothing():
+    encode_images()
+    decided("--val", write_table("a.csv", [("0000.png", "red")]))
+    save_rows([read_rows(LABELS)[5] | {"action": "drop"}])
+    dmlp("export", "--format", "table").refused("lacks 89 of its rows")
+    assert decided() == {"0000.png": "red", "0005.png": "drop"}
+
+
 def test_tables_add_up_until_they_are_forgotten():
     encode_images()
     write_table("a.csv", [("0000.png", "red"), ("0001.png", "green"), ("0002.png", "blue")])

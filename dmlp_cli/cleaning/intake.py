@@ -1,8 +1,7 @@
 """Take what people wrote, in tables of verdicts and in labels.csv, into the record of verdicts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from dmlp_cli.data.classes import same_class
 from dmlp_cli.data.following import Finder
@@ -15,9 +14,16 @@ from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.data.tables.table import Table
 from dmlp_cli.data.verdicts import Verdict, check_consistent, verdicts_in
 from dmlp_cli.errors import some_of
-from dmlp_cli.progress import Reporter
+from dmlp_cli.progress import Reporter, Silent
 
 UNKNOWN_ID = "Correct the id, or pass trusted images from elsewhere to dmlp purify as --val-features."
+
+
+def statements_of(table: Table, data: FeatureSet) -> list[str]:
+    """What each row says, as text by which it is known again."""
+    ids = table.ids if any(digests := digests_in(table)) else data.index.settled(table).ids
+    cells = zip(ids, digests, verdicts_in(table, Silent()), strict=True)
+    return [" ".join(filter(None, (name, digest, f"{each.action}:{each.label}"))) for name, digest, each in cells]
 
 
 def entries_of_table(
@@ -30,10 +36,7 @@ def entries_of_table(
     table = table if any(digests := digests_in(table)) else data.index.settled(table)
     verdicts = verdicts_in(table, reporter)
     given = table.column("givenlabel") or [""] * len(table.ids)
-    stated = [
-        " ".join(filter(None, (id_, digest, f"{verdict.action}:{verdict.label}")))
-        for id_, digest, verdict in zip(table.ids, digests, verdicts, strict=True)
-    ]
+    stated = statements_of(table, data)
     digests = [digest or by_name.get(id_, "") for id_, digest in zip(table.ids, digests, strict=True)]
     known = {entry.as_written: entry for entry in earlier}
     filled = [at for at, verdict in enumerate(verdicts) if not verdict.is_blank]
@@ -73,7 +76,9 @@ def _still_standing(table: Table, gone: list[Entry], count: int, reporter: Repor
     return [entry for entry in deleted if entry.verdict.is_rejection]
 
 
-def with_edits(direct: list[Entry], edited: Purified, path: Path, finder: Finder, reporter: Reporter) -> list[Entry]:
+def with_edits(
+    direct: list[Entry], edited: Purified, renamed: Mapping[str, str], finder: Finder, reporter: Reporter
+) -> list[Entry]:
     """The direct verdicts after the edits to labels.csv. An edit gives way to a verdict that its author did not see."""
     sources, rejected = list(edited.edits), {row for row, action in enumerate(edited.actions) if action == "drop"}
     as_opened = Finder(IdIndex(edited.ids), edited.digests, edited.given_labels)
@@ -83,25 +88,40 @@ def with_edits(direct: list[Entry], edited: Purified, path: Path, finder: Finder
     unclear, overruled = [], []
     for edit, source, row in zip(edits, sources, finder.rows_of(edits), strict=True):
         was, old = edited.edits[source], direct[place[row]] if row in place else None
-        is_undone = edited.actions[source] != was.action or was.action != "drop"
-        if edit.verdict.is_blank and not (old and is_undone and _shows(was, old.verdict)):
+        is_seen = old and (_shows(was, old.verdict) or _shows(was, old.verdict.renamed(renamed)))
+        if edit.verdict.is_blank and not (is_seen and edited.actions[source] != "drop"):
             unclear.append(edit.id)
         elif old is None or row is None:
             entries.append(edit)
-        elif old.verdict.is_blank or old.as_written == edit.as_written or _shows(was, old.verdict):
+        elif old.verdict.is_blank or old.as_written == edit.as_written or is_seen:
             edit = edit._replace(verdict=replace(edit.verdict, fair=old.verdict.fair), others=old.others)
             entries[place[row]] = None if edit.verdict.is_blank else edit
         elif not old.verdict.agrees_with(edit.verdict):
             overruled.append(edit.id)
     if unclear:
         reporter.warn(
-            f"The edits to {some_of(unclear)} in {path} are no verdicts. Give the row a label, or the action drop. "
-            "To bring a dropped row back, set its action to keep."
+            f"The edits to {some_of(unclear)} in labels.csv decide nothing. To bring a rejected row back, set its "
+            "action to keep. A verdict from a --val table is taken back in that table."
         )
     if overruled:
         reporter.warn(
-            f"{path} was opened before the newest verdicts on {some_of(overruled)} were made, so those verdicts "
+            f"labels.csv was opened before the newest verdicts on {some_of(overruled)} were made, so those verdicts "
             "stand. To change them, edit the new labels.csv."
+        )
+    # An edit that was undone in a copy that stayed open looks just like a copy from before that edit.
+    row_of, earlier = (
+        dict(zip(edited.ids, range(len(edited.ids)), strict=True)),
+        [each for each in direct if each.as_written],
+    )
+    unedited = {
+        each.id: str(Written(edited.actions[row], edited.labels[row]))
+        for each in earlier
+        if (row := row_of.get(each.id)) is not None
+    }
+    if undone := [each.id for each in earlier if unedited.get(each.id) == each.as_written]:
+        reporter.warn(
+            f"labels.csv lacks your earlier edits to {some_of(undone)}, which still stand. "
+            "To take them back, set their action to review in the new labels.csv."
         )
     return list(filter(None, entries))
 
@@ -111,10 +131,14 @@ def _entry_of(edited: Purified, row: int) -> Entry:
     was, label, action = edited.edits[row], edited.labels[row], edited.actions[row]
     if action == "drop" and was.action != "drop":
         verdict = Verdict("", False, "drop")
-    elif action == "drop" or (action in ("review", "skipped") and row not in edited.relabelled):
+    elif action in ("drop", "review", "skipped") and row not in edited.relabelled:
         verdict = Verdict("", False)
     else:
-        verdict = Verdict(label, False, "keep" if "leak" in edited.reasons[row].split() else "trusted")
+        reasons = edited.reasons[row].split()
+        is_still_rejected = action == "drop" and "rejected" in reasons
+        verdict = Verdict(
+            label * (not is_still_rejected), False, "keep" if "leak" in reasons and action != "drop" else "trusted"
+        )
     return Entry(edited.ids[row], verdict, edited.given_labels[row], as_written=str(was))
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dmlp_cli.cleaning.inputs import Inputs, Loaded, read_again
-from dmlp_cli.cleaning.intake import entries_of_table, with_edits
+from dmlp_cli.cleaning.intake import entries_of_table, statements_of, with_edits
 from dmlp_cli.cleaning.renamed_classes import absent_classes, renamed_classes
 from dmlp_cli.cleaning.request import Request, name_in
 from dmlp_cli.cleaning.votes import VotedOn, cast_votes, with_votes
@@ -41,6 +41,7 @@ class Memory:
         self._encoding = loaded.request.tables.encoding
         self.file = VerdictFile(folder, self._encoding, reporter)
         self._edited: Purified | None = None
+        self._confirmed = loaded.request.new_classes
         with suppress(*[DmlpError] * overwrite):  # damaged files may be replaced
             self._summary = read_summary(folder) if (folder / SUMMARY).is_file() else None
         # Before version 3 verdicts went by name, so they are about the images that had those names then.
@@ -50,7 +51,11 @@ class Memory:
         if self._summary and (folder / LABELS).is_file() and not writing.is_as_written(folder / LABELS):
             with suppress(*[DmlpError] * overwrite):
                 edited = self._last_result(loaded.request.new_classes)
-                confirmed = [*loaded.request.new_classes, *(earlier.new_classes if earlier else ())]
+                confirmed = [
+                    *loaded.request.new_classes,
+                    *(earlier.new_classes if earlier else ()),
+                    *self._renamed_before,
+                ]
                 edited_classes(edited, folder, False, confirmed, Silent())
                 self._edited = edited
         if not self._is_about(loaded.request, earlier):
@@ -69,7 +74,7 @@ class Memory:
         offered: dict[str, list[tuple[int, Verdict]]] = defaultdict(list)
         for entry, row in zip(entries, rows, strict=True):
             if row is not None:
-                offered[entry.table].append((row, entry.verdict))
+                offered[entry.table].append((row, entry.verdict.renamed(self.renamed)))
         direct, verdicts = without_bias(offered.pop("", []), data), dict[int, Verdict]()
         for own in offered.values():
             verdicts = overruled(verdicts, without_bias(own, data))
@@ -99,21 +104,29 @@ class Memory:
         entries = [entry for name in by_table if name in unlisted for entry in by_table[name]]
         for name, table in self._tables.items():
             former, own = self._former if name in self._earlier_tables else {}, by_table[name]
+            own = own or (table and self._moved_from(table, name, by_table)) or []
             entries += entries_of_table(table, name, own, data, former, reporter) if table else own
         direct = by_table[""]
-        if self._edited:
-            direct = with_edits(direct, self._edited, self.folder / LABELS, finder, reporter)
-        entries = self._with_new_names([*entries, *direct], reporter)
+        entries += with_edits(direct, self._edited, self.renamed, finder, reporter) if self._edited else direct
         rows = finder.rows_of(entries)
         standing = {row: entry.verdict for entry, row in zip(entries, rows, strict=True) if not entry.verdict.is_blank}
         rejected = {row for row, verdict in standing.items() if verdict.is_rejection}
         for at, (entry, row) in enumerate(zip(entries, rows, strict=True)):
             if row is not None:
-                given = data.listing.labels[row]
-                is_settled = not (entry.verdict.label and entry.given_label) or same_class(given, entry.verdict.label)
+                given, label = data.listing.labels[row], entry.verdict.renamed(self.renamed).label
+                is_settled = not (label and entry.given_label) or same_class(given, label)
                 entry = entry._replace(given_label=given) if is_settled else entry
                 entries[at] = finder.tied_to(row, entry, rejected.__contains__)
         return entries, rows
+
+    def _moved_from(self, table: Table, name: str, by_table: dict[str, list[Entry]]) -> list[Entry]:
+        """The entries of an earlier table that this one is a moved or grown copy of."""
+        stated = set(statements_of(table, self.inputs.data))
+        for other, entries in by_table.items():
+            is_copy = other and entries and all(entry.as_written in stated for entry in entries)
+            if is_copy and (len(entries) > 1 or not (self.folder / other).exists()):
+                return [entry._replace(table=name) for entry in entries]
+        return []
 
     def _last_result(self, confirmed: Collection[str] = ()) -> Purified:
         found = read_purified(self.folder, self._encoding, confirmed)
@@ -140,6 +153,7 @@ class Memory:
             with suppress(DmlpError):
                 earlier = formats.read_json(self.folder / VOTED_ON) if knows_votes else {}
             cast, self._voted_on = cast_votes(votes, data, self._finder_of(inputs), earlier, reporter)
+        cast = [vote._replace(label=self.renamed.get(vote.label, vote.label)) for vote in cast]
         return replace(inputs, data=with_votes(data, cast)).without_labels(request.unlabelled, reporter)
 
     def _finder_of(self, inputs: Inputs) -> Finder:
@@ -148,8 +162,9 @@ class Memory:
 
     def _is_about(self, request: Request, earlier: Request | None) -> bool:
         """Whether the folder was made for this data set. If not, and its verdicts are nowhere else, it is refused."""
-        entries, labels = self._with_new_names(list(self.file.entries.values()), Silent()), self._data.listing.labels
+        entries, labels = self.file.entries.values(), self._data.listing.labels
         named = [entry.given_label for entry in entries if entry.given_label and entry.verdict.label]
+        named = [self.renamed.get(name, name) for name in named]
         absent = absent_classes(set(named), labels) if len(named) >= FEWEST_TO_TELL_APART and any(labels) else set()
         if 2 * sum(name in absent for name in named) > len(named):
             if any(not (entry.table and (self.folder / entry.table).is_file()) for entry in entries):
@@ -160,27 +175,20 @@ class Memory:
         is_same = any(new and old and new.resolve() == old.resolve() for new, old in pairs)
         return not earlier or is_same or self._data.encoder is not None
 
-    def _with_new_names(self, entries: list[Entry], reporter: Reporter) -> list[Entry]:
-        used = {label for entry in entries for label in (entry.verdict.label, entry.given_label)}
-        if not used or not (names := {old: new for old, new in self._new_names.items() if old in used}):
-            return entries
-        reporter.note(f"Verdicts follow the renamed classes: {', '.join(f'{a!r} to {b!r}' for a, b in names.items())}.")
-        return [
-            entry._replace(
-                verdict=replace(entry.verdict, label=names.get(entry.verdict.label, entry.verdict.label)),
-                given_label=names.get(entry.given_label, entry.given_label),
-            )
-            for entry in entries
-        ]
+    @property
+    def _renamed_before(self) -> dict[str, str]:
+        return self._summary["inputs"].get("renamed", {}) if self._summary else {}
 
     @cached_property
-    def _new_names(self) -> dict[str, str]:
-        summary = self._summary or {"classes": [], "rows_before": []}
+    def renamed(self) -> dict[str, str]:
+        """Today's name of each class that is gone. Verdicts keep the name that they were given, in case it returns."""
+        summary, names = self._summary or {"classes": [], "rows_before": []}, dict[str, str]()
         given = [name for name, rows in zip(summary["classes"], summary["rows_before"], strict=True) if rows]
+        gone = absent_classes([*given, *self._renamed_before], self._data.listing.labels) - set(self._confirmed)
         with suppress(DmlpError):
-            if gone := absent_classes(given, self._data.listing.labels):
-                return renamed_classes(gone, self._edited or self._last_result(), self._data)
-        return {}
+            if gone.intersection(given):
+                names = renamed_classes(gone, self._edited or self._last_result(), self._data)
+        return {old: names.get(new, new) for old, new in self._renamed_before.items() if old in gone} | names
 
     def _report(
         self, entries: list[Entry], rows: list[int | None], verdicts: dict[int, Verdict], reporter: Reporter
@@ -195,8 +203,13 @@ class Memory:
         changed = [
             listing.ids[row]
             for row, entry in dict(decided).items()
-            if row is not None and listing.labels[row] and not same_class(listing.labels[row], entry.given_label)
+            if row is not None
+            and listing.labels[row]
+            and not same_class(listing.labels[row], self.renamed.get(entry.given_label, entry.given_label))
         ]
+        if (decided or listing.votes) and (new := self.renamed.items() - self._renamed_before.items()):
+            pairs = ", ".join(f"{old!r} to {name!r}" for old, name in sorted(new))
+            reporter.note(f"Verdicts and votes follow the renamed classes: {pairs}.")
         if changed:
             reporter.warn(
                 f"The given labels of {some_of(changed)} have changed since people judged those images, and the "

@@ -7,7 +7,8 @@ from dmlp_cli.data.classes import Classes
 from dmlp_cli.data.stored.feature_file import FeatureSet
 from dmlp_cli.data.stored.purified import Purified
 
-LEAST_SHARE_MOVED = 0.9
+# A class of fewer images may be gone because they were corrected.
+LEAST_SHARE_MOVED, FEWEST_MOVED = 0.9, 3
 
 
 def absent_classes(names: Collection[str], labels: Collection[str]) -> set[str]:
@@ -24,7 +25,11 @@ def renamed_classes(gone: Collection[str], before: Purified, data: FeatureSet) -
         if given in gone and (label := by_digest.get(digest) if digest else by_id.get(name)) is not None:
             now[given][label] += 1
     tops = {old: counts.most_common(1)[0] for old, counts in now.items()}
-    names = {old: new for old, (new, rows) in tops.items() if new and rows >= LEAST_SHARE_MOVED * now[old].total()}
+    names = {
+        old: new
+        for old, (new, rows) in tops.items()
+        if new and rows >= max(FEWEST_MOVED, LEAST_SHARE_MOVED * now[old].total())
+    }
     # Several classes under one new name may be another, coarser set of labels for the same images.
     uses = Counter(names.values())
     return {old: new for old, new in names.items() if uses[new] == 1 or new in before.summary["classes"]}

@@ -66,10 +66,12 @@ class Workspace:
             # Only labels and actions become verdicts. Notes and other changes live on in the copy.
             copy = next(path for n in count(1) if not (path := folder / EDITED / f"labels-{n}.csv").exists())
             writing.write_file(copy, partial(shutil.copyfile, labels))
-            reporter.note(f"Edited labels and actions are now in {self.memory.file.path}. The edited table is {copy}.")
+            reporter.note(
+                f"{labels} had been edited. Its verdicts are in {self.memory.file.path}, and it is kept as {copy}."
+            )
         self.memory.save()
         own = {"request": self.memory.request.to_json(folder), "verdicts": digest_of_verdicts(folder)}
-        result.purified.summary["inputs"] |= own | {"made_in": str(folder.resolve())}
+        result.purified.summary["inputs"] |= own | {"made_in": str(folder.resolve()), "renamed": self.memory.renamed}
         writers = result.writers() | {REPORT: lambda path: path.write_bytes(report)}
         writing.write_files(folder, writers, self.overwrite, [LABELS])
 

@@ -215,7 +215,9 @@ def export(
         reporter=TerminalReporter(),
         **plugin_options(context),
     )
-    message = f"Wrote {result.exported:,} rows to {result.out}, and {result.review:,} more for review."
+    message = (
+        f"Exported {result.exported + result.review:,} images to {result.out}, {result.review:,} of them for review."
+    )
     finish(result, json, lambda: say(message + (f" Left out {result.left_out:,}." if result.left_out else "")))
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from shlex import quote
 
 from dmlp_cli.data.images.contents import NO_DIGEST, as_texts, read_contents, rows_with
+from dmlp_cli.data.images.decoders import UnreadableImage, read_size
 from dmlp_cli.data.images.listing import Listing, list_images, listing_of_table, with_shard_splits
 from dmlp_cli.data.images.locating import locate_images
-from dmlp_cli.data.images.sources import Images, Shards
+from dmlp_cli.data.images.sources import Encoded, Images, Shards
 from dmlp_cli.data.stored.feature_file import FeatureSet, features_header, open_features
 from dmlp_cli.data.stored.origin import TableRecord
 from dmlp_cli.data.stored.purified import LABELS, Purified
@@ -81,7 +82,10 @@ def check_current(purified: Purified, folder: Path, reporter: Reporter) -> None:
             f"{folder / VERDICTS} has changed since the last purify. Stop dmlp review, or run dmlp purify again."
         )
     if (deleted := purified.summary["rows"] - len(purified.ids)) > 0:
-        reporter.warn(f"{folder / LABELS} lacks {deleted:,} of its rows. To reject a row, set its action to drop.")
+        raise DmlpError(
+            f"{folder / LABELS} lacks {deleted:,} of its rows, as if it had been saved with a filter. Run dmlp purify "
+            "again, which takes in its edits and brings the rows back. To leave a row out, set its action to drop."
+        )
     if (table := purified.table) and table.has_changed():
         reporter.warn(f"{table.path} has changed since it was purified. To use the changes, run dmlp purify again.")
 
@@ -101,11 +105,18 @@ def check_same_images(purified: Purified) -> None:
                 known = dict(zip(data.listing.ids, data.digests, strict=True)) | data.former_digests
                 then = [known.get(name, "") for name in purified.ids]
     now = as_texts(read_contents(images, files, earlier).digests) if any(then) else then
-    if replaced := [name for name, old, new in zip(purified.ids, then, now, strict=True) if old and new and old != new]:
+    changed = [row for row, (old, new) in enumerate(zip(then, now, strict=True)) if old and new and old != new]
+    if replaced := [purified.ids[row] for row in changed if _is_an_image(images[files[row]])]:
         raise DmlpError(
             f"{len(replaced):,} images have been replaced since they were purified: {some_of(replaced)}. "
             "Run dmlp features and dmlp purify again."
         )
+
+
+def _is_an_image(content: Encoded) -> bool:
+    with suppress(UnreadableImage):
+        return bool(read_size(content))
+    return False
 
 
 def _relabelled(stored: Listing, current: Listing) -> Listing:

@@ -86,7 +86,10 @@ def features(
         earlier = _check_output(out, overwrite, table_path)
         source = open_images(Path(images))
         listing, table = _list_rows(source, table_path, tables, reporter)
-        if any(listing.labels) and not listing.splits:
+        if not any(listing.labels):
+            read_as = f", and {some_of(sorted(set(listing.splits)))} are read as splits" if listing.splits else ""
+            reporter.warn(f"No image has a label{read_as}. To purify, use class folders, or pass a table as --labels.")
+        elif not listing.splits:
             splits.refuse_unread_column(listing.extra)
         files, known = listing.files or listing.ids, earlier.contents if earlier else None
         contents = read_contents(source, files, known)

@@ -49,9 +49,10 @@ class Session:
             dict[int, Verdict](),
             [*file.entries.values()],
         )
+        renamed = board.summary["inputs"].get("renamed", {})
         for entry, row in zip(entries, self._finder.rows_of(entries), strict=True):
             if row is not None and not (entry.table and entry.verdict.is_blank):
-                (self._from_tables if entry.table else self._verdicts)[row] = entry.verdict
+                (self._from_tables if entry.table else self._verdicts)[row] = entry.verdict.renamed(renamed)
         self._changed = [*self._from_tables, *self._verdicts]
         """Every change's row, in order. A page asks for those after the last that it has."""
         self._judged = np.zeros(len(board), bool)

@@ -42,7 +42,7 @@ def common_range(extents: Sequence[tuple[float, float]]) -> tuple[float, float]:
 
 def to_8_bits(values: Deep, value_range: ValueRange) -> Image.Image:
     colours = _colours(values)
-    if value_range == "own":
+    if value_range == "own" or (value_range != "type" and _is_on_another_scale(colours, value_range)):
         value_range = common_range([extent(values)])
     elif value_range == "type":
         tops = (1, 255) if values.dtype.kind == "f" else ()
@@ -54,6 +54,13 @@ def to_8_bits(values: Deep, value_range: ValueRange) -> Image.Image:
         levels = levels * opacity + 255 * (1 - opacity)
     grey_or_rgb = levels.round().astype(np.uint8)
     return Image.fromarray(grey_or_rgb if colours.shape[2] == 3 else grey_or_rgb[..., 0])
+
+
+def _is_on_another_scale(colours: Deep, value_range: tuple[float, float]) -> bool:
+    """Floats from 0 to 1 among images of whole numbers would all be black, and the reverse white."""
+    if colours.dtype.kind != "f":
+        return value_range == (0, 1)
+    return value_range[0] == 0 and value_range[1] >= 255 and np.nan_to_num(colours).max() <= 1
 
 
 def _colours(values: Deep) -> Deep:

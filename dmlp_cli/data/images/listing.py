@@ -136,7 +136,11 @@ def listing_of_table(
             f"{files[0]!r}. Check the folder, or choose another column with --id-column."
         )
     if warn_of_others and len(found) < len(files):
-        reporter.warn(f"{len(files) - len(found):,} images in {folder} are not in {table.path} and are left out.")
+        first = next(file for at, file in enumerate(files) if at not in found)
+        tables = "its tables" if table.path.is_dir() else table.path
+        reporter.warn(
+            f"{len(files) - len(found):,} images in {folder} are not in {tables} and are left out, such as {first!r}."
+        )
     if len(found) == len(located):  # the usual table, with one row for each image
         return Listing(table.ids, table.labels, [files[at] for at in located if at is not None], table.extra)
     keys: list[int | str] = [name if at is None else at for name, at in zip(table.ids, located, strict=True)]

@@ -18,10 +18,11 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from benchmarks.common import DMLP, percent
+from dmlp_cli.cleaning.decision import Decisions, decide
+from dmlp_cli.cleaning.rows import RowTable
 from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.purifier.assessment import Assessment, assess
-from dmlp_cli.purifier.decisions import Decisions, decide
-from dmlp_cli.purifier.problem import Posterior, Problem, Trusted
+from dmlp_cli.purifier.problem import UNLABELLED, Posterior, Problem, Trusted
 
 FEATURES, GIVEN, TRUSTED, TRUTH = "feats.safetensors", "noisy.csv", "clean.csv", "truth.csv"
 TEST_FEATURES, TEST_TRUTH = "test.safetensors", "test.csv"
@@ -60,10 +61,31 @@ def write_labels(path: Path, ids: Iterable[object], labels: Iterable[object]) ->
         csv.writer(file).writerows([("id", "label"), *zip(ids, labels, strict=True)])
 
 
-def conclude(problem: Problem, posterior: Posterior) -> tuple[Decisions, Assessment]:
-    """What dmlp purify would write for this posterior."""
-    assessment = assess(problem, posterior.held_out, posterior.trusted_bias)
-    return decide(problem, posterior, assessment), assessment
+def conclude(problem: Problem, posterior: Posterior, rows: RowTable | None = None) -> tuple[Decisions, Assessment]:
+    """What dmlp purify would write for this posterior, if it found no outliers."""
+    assessment, is_outlier = assess(problem, posterior.validation), torch.zeros_like(problem.fitted)
+    return decide(rows or unaudited_rows(problem), problem, posterior, assessment, is_outlier), assessment
+
+
+def unaudited_rows(problem: Problem) -> RowTable:
+    """Every row is a training row with no relatives."""
+    own, none = torch.arange(len(problem.given)), torch.zeros_like(problem.fitted)
+    return RowTable(
+        is_readable=~none,
+        is_held_out=none,
+        is_rejected=none,
+        is_blank=none,
+        is_dark=none,
+        is_leak=none,
+        is_dropped_leak=none,
+        duplicate_of=own,
+        variants=own,
+        groups=own,
+        given=problem.given,
+        claimed=problem.given,
+        verdict=torch.full_like(own, UNLABELLED).index_copy_(0, problem.trusted.rows, problem.trusted.labels),
+        inverse=own,
+    )
 
 
 def purify_command(folder: Path, out: Path, device: str = "cpu", features: str = FEATURES) -> list[str | Path]:

@@ -15,7 +15,7 @@ def plot_panels(path: Path, panels: Mapping[str, Lines], x_label: str, y_label: 
     all_axes = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
     for axes, (title, lines) in zip(all_axes, panels.items(), strict=False):
         for name, points in lines.items():
-            axes.plot(*zip(*points, strict=True), label=name)
+            axes.plot(*zip(*points, strict=True), label=name, marker="o" if len(points) == 1 else None)
         axes.set(title=title, xscale="log" if log_x else "linear")
         axes.grid(alpha=0.3)
     for axes in all_axes[len(panels) :]:

@@ -1,4 +1,4 @@
-"""How the time to find copies grows with the rows, on made-up features and sketches. 1% are copies."""
+"""How the time to find near-duplicates and groups grows, on made-up features and thumbnails. 1% are copies."""
 
 import argparse
 
@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from benchmarks.common import percent, print_hardware, print_table, timed
-from dmlp_cli.audit.grouping import group_copies
+from dmlp_cli.audit.related import find_related
 from dmlp_cli.data.images.sketch import SIDE, SKETCH_BYTES
 from dmlp_cli.data.stored.matrix import Matrix
 
@@ -47,11 +47,11 @@ def make(rows: int, identical: int, with_sketches: bool) -> tuple[Matrix, Matrix
 @torch.inference_mode()
 def measure(rows: int, identical: int, with_sketches: bool) -> list[object]:
     inputs, copies = make(rows, identical, with_sketches), rows // ONE_IN
-    groups, seconds = timed(lambda: group_copies(*inputs))
+    duplicates, seconds = timed(lambda: find_related(*inputs).duplicates)
     others = torch.arange(rows - copies - identical)
-    found = torch.cat([groups[-copies:] == torch.arange(copies), groups[len(others) : -copies] == copies])
+    found = torch.cat([duplicates[-copies:] == torch.arange(copies), duplicates[len(others) : -copies] == copies])
     by = "pixels" if with_sketches else "features"
-    return [f"{rows:,}", f"{identical:,}", by, seconds, percent(found), percent(groups[others] != others)]
+    return [f"{rows:,}", f"{identical:,}", by, seconds, percent(found), percent(duplicates[others] != others)]
 
 
 def main() -> None:

@@ -1,4 +1,6 @@
-"""The reasons that a row can carry, as the terminal and the pages explain them. This does not import torch."""
+"""A row's reasons and rules, as the terminal and the pages explain them. This does not import torch."""
+
+from typing import Any
 
 REASON_MEANINGS = {
     "label": "The given label looks wrong.",
@@ -6,7 +8,40 @@ REASON_MEANINGS = {
     "outlier": "Like no class. It has no weight in training.",
     "blank": "Nothing can be seen. It is dropped, unless it is held out.",
     "dark": "Far darker than the rest.",
-    "duplicate": "A copy of another image. Copies share one label.",
-    "leak": "A training copy of a held-out image. It is dropped.",
+    "duplicate": "A near-duplicate of another image. They train once.",
+    "leak": "A training variant of a held-out image. Sure ones are dropped, unless they are many.",
     "rejected": "A person rejected it. It is dropped.",
 }
+
+# In the order that they are tried.
+RULE_MEANINGS = {
+    "rejected": "A person rejected it.",
+    "unreadable": "Its image is missing or unreadable.",
+    "leak": "It is a training variant of a held-out image.",
+    "verified": "A person verified its label.",
+    "blank": "Nothing can be seen.",
+    "held_out": "It is held out, so only a person changes its label.",
+    "verified_variant": "A person verified a near-duplicate of it, or a variant with the same given label.",
+    "placeholder": "Its label is a placeholder, not a class.",
+    "outlier": "It is like no class.",
+    "harmful_fit": "Purifying broke more trusted labels than it fixed, so its label stays.",
+    "one_class": "Its class and the predicted one may be one class, so its label stays.",
+    "indistinct_classes": "The features do not tell its class from the predicted one, so its label stays.",
+    "unsure": "No class is likelier than all the others together.",
+    "unproven_change": "Too few changes of this kind are sure to be right.",
+    "likeliest_class": "It takes its likeliest class.",
+}
+
+
+def describe_crossing(summary: dict[str, Any]) -> str:
+    """A warning, if related images are on both sides of the split and stay there."""
+    if not (groups := summary.get("groups")) or not groups["held_out_with_relatives"]:
+        return ""
+    causes = [f"a shared {groups['column']!r}"] * bool(groups["column"]) + ["their looks"] * bool(groups["leaks_kept"])
+    cause = " or ".join(causes)
+    return (
+        f"Held-out images with relatives in training{f', by {cause}' if cause else ''}: "
+        f"{groups['held_out_with_relatives']:,}. "
+        "Those relatives are not dropped, and may flatter a score. For a split without leaks, keep "
+        "each value of the column group in labels.csv on one side."
+    )

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from dmlp_cli.cleaning.decision import TRUSTED, Decisions, decide
+from dmlp_cli.cleaning.rows import RowTable
 from dmlp_cli.purifier.assessment import Assessment, assess
 from dmlp_cli.purifier.auto.loop import purify_auto
-from dmlp_cli.purifier.decisions import TRUSTED, Decisions, decide
-from dmlp_cli.purifier.problem import OUTSIDE, Posterior, Problem, Trusted
+from dmlp_cli.purifier.problem import OUTSIDE, UNLABELLED, Posterior, Problem, Trusted
 from dmlp_cli.tensors import CPU
 
 
@@ -64,18 +65,36 @@ class Outcome:
         return share((self.label == truth)[self.problem.untrusted])
 
 
+def decided(problem, posterior, assessment):
+    """For rows in which the audit found nothing."""
+    own, no, inside = (
+        torch.arange(len(problem.given)),
+        torch.zeros_like(problem.fitted),
+        problem.trusted.rows != OUTSIDE,
+    )
+    verdict = torch.full_like(own, UNLABELLED).index_copy(
+        0, problem.trusted.rows[inside], problem.trusted.labels[inside]
+    )
+    rows = RowTable(~no, ~problem.fitted, *[no] * 5, own, own, own, problem.given, problem.given, verdict, own)
+    return decide(rows, problem, posterior, assessment, no)
+
+
 def purified(problem, device=CPU, seed=0):
     """Run the default purifier, and check what must hold for any input."""
     with torch.inference_mode():
         posterior = purify_auto(problem, device, seed)
-    assessment = assess(problem, posterior.held_out, posterior.trusted_bias)
-    decisions = decide(problem, posterior, assessment)
+    assessment = assess(problem, posterior.validation)
+    decisions = decided(problem, posterior, assessment)
 
     inside = problem.trusted.rows != OUTSIDE
     assert torch.equal(decisions.label[problem.trusted.rows[inside]], problem.trusted.labels[inside])
     assert torch.equal(decisions.action == TRUSTED, ~problem.untrusted)
     assert ((decisions.label >= 0) & (decisions.label < problem.classes)).all()
-    for probability in (decisions.confidence, decisions.label_quality, posterior.top_probabilities.sum(1)):
+    for probability in (
+        decisions.confidence,
+        decisions.quality[problem.given != UNLABELLED],
+        posterior.top_probabilities.sum(1),
+    ):
         assert ((probability >= 0) & (probability <= 1 + 1e-5)).all()
     assert posterior.weight.isfinite().all() and posterior.bias.isfinite().all()
     return Outcome(problem, posterior, assessment, decisions)

@@ -1,4 +1,4 @@
-"""purify --adapt: cross-fitting, resuming, and the choice between the tuned and the frozen encoder."""
+"""purify --adapt: cross-fitting, resuming, and the tuned networks as one more scorer."""
 
 import json
 from pathlib import Path
@@ -11,15 +11,12 @@ from torch.nn.functional import one_hot
 import dmlp_cli as api
 from dmlp_cli.cleaning import adapted
 from dmlp_cli.cleaning.fitting import Method
-from dmlp_cli.cleaning.inputs import Request
+from dmlp_cli.cleaning.request import Request
 from dmlp_cli.cleaning.workspace import Workspace
-from dmlp_cli.purifier.assessment import Comparison
 from dmlp_cli.training import adaptation
 from tests import training
 from tests.helpers import dmlp, read_rows, write_table
 from tests.training import space as space
-
-NO_DIFFERENCE = Comparison(600, 0, 0)
 
 
 def adapt(space, **settings):
@@ -34,7 +31,7 @@ def test_no_network_scores_a_row_that_it_learned_from(space, monkeypatch):
     monkeypatch.setattr(
         adaptation._Tuner, "scores", lambda own, out, *rest: scored.append(out) or scores(own, out, *rest)
     )
-    assert adapt(space).summary["adapted"]["judged_on"] in ("trusted rows", "given labels")
+    assert adapt(space).summary["adapted"]["weight"] >= 0
     assert (torch.stack(scored).sum(0) == 1).all()
     assert all(len(rows) and not left_out[rows].any() for rows, left_out in zip(learned, scored, strict=True))
 
@@ -71,37 +68,34 @@ def blurred():
     return truth
 
 
-def solved(logits, on_given=NO_DIFFERENCE, val=(Path("clean.csv"),)):
+def solved(logits, val=(Path("clean.csv"),)):
     request, reporter = Request(Path("features.npy"), Path("given.csv"), list(val)), api.Reporter()
     workspace = Workspace.open(Path("purified"), request, False, reporter)
     Path("purified").mkdir(exist_ok=True)
-    adapted.save(Path("purified"), workspace.job(reporter), 0, adapted.Scores(logits, on_given))
+    adapted.save(Path("purified"), workspace.job(Method(), reporter), 0, logits)
     return [workspace.solve(Method(adapt=is_on), reporter) for is_on in (True, False)]
 
 
 def test_better_scores_are_used_and_the_classifier_still_reads_the_features(blurred):
     tuned, frozen = solved(5 * one_hot(blurred) + torch.randn(600, 3, generator=torch.Generator().manual_seed(1)))
-    right = [(each.outcome.label == blurred).float().mean() for each in (tuned, frozen)]
-    assert tuned.fit.adapted.is_used and right[0] > max(0.97, right[1] + 0.05)
+    right = [(each.fit.decisions.label == blurred).float().mean() for each in (tuned, frozen)]
+    assert tuned.purified.summary["adapted"]["weight"] > 0.3 and right[0] > max(0.97, right[1] + 0.05)
     assert abs(tuned.fit.assessment.after.value - right[0]) < 0.03
     assert tuned.fit.posterior.weight.shape == (3, 40)
 
 
 @pytest.mark.parametrize("val", [(Path("clean.csv"),), ()])
-def test_worse_scores_change_nothing(blurred, val):
+def test_useless_scores_cost_next_to_nothing(blurred, val):
     tuned, frozen = solved(torch.randn(600, 3, generator=torch.Generator().manual_seed(1)), val=val)
-    assert not tuned.fit.adapted.is_used
-    assert tuned.purified.labels == frozen.purified.labels
+    right = [(each.fit.decisions.label == blurred).float().mean() for each in (tuned, frozen)]
+    assert right[0] > right[1] - 0.02
 
 
-def test_without_trusted_rows_the_given_labels_decide(blurred):
-    assert solved(5.0 * one_hot(blurred), Comparison(600, 80, 30), val=())[0].fit.adapted.is_used
-
-
-def test_embeddings_from_elsewhere_are_refused_and_never_advised_to_adapt(blurred):
+def test_embeddings_from_elsewhere_are_refused_and_never_advised_to_adapt(blurred, monkeypatch):
     words = ("purify", "--features", "features.npy", "--labels", "given.csv")
     dmlp(*words, "--adapt").refused("--adapt", "images")
+    monkeypatch.setattr("dmlp_cli.cleaning.summary.WORTH_ADAPTING", 0)
     dmlp(*words).ok()
     summary = json.loads(Path("purified/summary.json").read_text())
-    assert summary["remaining_noise_rate"] > 0.06 and not summary["suggests_adapting"]
+    assert not summary["suggests_adapting"]
     assert len(read_rows("purified/labels.csv")) == 600

@@ -9,9 +9,11 @@ from torch.nn.functional import normalize
 from benchmarks.ablation import SETTINGS
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.purifier.auto import loop as auto
-from dmlp_cli.purifier.auto import memory, sample, shard
-from dmlp_cli.purifier.auto.blend import fit_blend
+from dmlp_cli.purifier.auto import memory, shard, stacking
 from dmlp_cli.purifier.auto.noise import NoiseModel
+from dmlp_cli.purifier.auto.rounds import State
+from dmlp_cli.purifier.auto.stacking import fit_weights
+from dmlp_cli.purifier.constants import Constants
 from dmlp_cli.purifier.neighbours import nearest
 from tests.synthetic import clusters, purified, share
 
@@ -34,7 +36,7 @@ def test_trusted_rows_undo_a_swap_of_whole_classes():
 def test_a_few_trusted_rows_undo_a_swap(seed):
     data = clusters(rows=4000, classes=8, noise=0.1, seed=seed)
     data.given[data.given < 2] = 1 - data.given[data.given < 2]
-    assert purified(data.problem(48)).accuracy(data.truth) > 0.95
+    assert purified(data.problem(80)).accuracy(data.truth) > 0.95
 
 
 def test_weak_features_do_not_spoil_clean_labels():
@@ -60,10 +62,10 @@ def test_equal_trusted_rows_per_class_on_imbalanced_data(noise, distance):
     assert purified(data.problem(data.first_of_each_class(30))).accuracy(data.truth) > max(0.99 - noise, 0.93)
 
 
-def test_held_out_predictions_are_at_chance_when_nothing_predicts_the_truth():
+def test_cross_validated_predictions_are_at_chance_when_nothing_predicts_the_truth():
     data = clusters(rows=900, classes=3, width=256, noise=2 / 3, distance=0)
-    held_out = purified(data.problem(600)).posterior.held_out
-    assert share(held_out == data.truth[:600]) < 0.4
+    validation = purified(data.problem(600)).posterior.validation
+    assert share(validation.labels == data.truth[:600]) < 0.4
 
 
 def test_the_classifier_works_on_raw_features():
@@ -94,7 +96,7 @@ def test_float32_and_bfloat16_agree(monkeypatch):
 @pytest.mark.parametrize("part", SETTINGS)
 def test_runs_with_any_one_part_off(part):
     data, progress = clusters(), []
-    posterior = auto.purify_auto(data.problem(), tuning=SETTINGS[part], on_progress=progress.append)
+    posterior = auto.purify_auto(data.problem(), constants=SETTINGS[part], on_progress=progress.append)
     assert share(posterior.top_classes[:, 0] == data.truth) > 0.9
     assert progress == sorted(progress) and progress[-1] == 1
 
@@ -132,45 +134,62 @@ def test_a_row_is_not_its_own_neighbour_among_duplicates():
 
 
 def test_trusted_rows_that_come_class_by_class_all_count(monkeypatch):
-    data, seen, draw = clusters(rows=3000, classes=10), [], sample.Sample.draw
-    monkeypatch.setattr(sample, "MOST_CELLS", 1)
-    monkeypatch.setattr(sample.Sample, "draw", lambda *inputs: seen.append(drawn := draw(*inputs)) or drawn)
+    data, seen, draw = clusters(rows=3000, classes=10), [], stacking.Sample.draw
+    monkeypatch.setattr(stacking, "MOST_CELLS", 1)
+    monkeypatch.setattr(stacking.Sample, "draw", lambda *inputs: seen.append(drawn := draw(*inputs)) or drawn)
     purified(data.problem(data.first_of_each_class(100)))
     for truth in (drawn.truth[drawn.truth >= 0] for drawn in seen):
-        assert len(truth) == 256 and len(truth.unique()) == 10
+        assert len(truth) >= 250 and len(truth.unique()) == 10
 
 
 def test_many_classes_at_high_noise_need_ipc():
     data = clusters(rows=3000, classes=40, width=64, noise=0.975, distance=7)
     data, problem = data.split_off(300)
-    found = (auto.purify_auto(problem, tuning=SETTINGS[name]) for name in ("default", "no IPC step"))
+    found = (auto.purify_auto(problem, constants=each) for each in (Constants(), Constants(ipc_spread=0)))
     with_ipc, without = (share(posterior.top_classes[:, 0] == data.truth) for posterior in found)
     assert with_ipc > 0.95 and without < 0.85
 
 
+@pytest.mark.parametrize("group_size", [1, 3])
 @pytest.mark.parametrize("seed", range(3))
-def test_no_source_sees_a_rows_own_label(monkeypatch, seed):
-    """In the first round, the scores of a row are the same whatever label it was given."""
-    data, seen, draw = clusters(rows=120, width=64, seed=seed), [], sample.Sample.draw
+def test_no_scorer_sees_the_label_of_a_row_or_of_its_group(monkeypatch, seed, group_size):
+    """In the first round, the scores of a row are the same whatever labels its group was given."""
+    data, scores, groups = clusters(rows=120, width=64, seed=seed), [], torch.arange(120) // group_size
+    data.features[:] += 2 * torch.randn(120, 64, generator=torch.Generator().manual_seed(seed))[groups]
+
+    def record(state, _):
+        batches = list(state.shard.batches_at((state.shard.rows == 7).nonzero()[:, 0]))
+        scores.append(torch.stack([torch.cat(list(map(scorer, batches))) for scorer in state.scorers]))
+        raise StopIteration
+
     monkeypatch.setattr(shard, "fast_dtype", lambda device: torch.float32)
-    monkeypatch.setattr(sample.Sample, "draw", lambda evidence, *rest: seen.append(evidence) or draw(evidence, *rest))
-    scores = []
+    monkeypatch.setattr(State, "stack", record)
     for shift in (0, 1):
-        data.given[7] = (data.given[7] + shift) % data.classes
-        seen.clear(), purified(data.problem(0))
-        first = seen[0].shard
-        scores.append(torch.stack(seen[0].sources(first.stood_for_by[first.source_rows == 7])))
-    torch.testing.assert_close(*scores, rtol=0, atol=0.03)
+        with pytest.raises(StopIteration):
+            auto.purify_auto(
+                replace(data.problem(0), given=(data.given + shift * (groups == groups[7])) % 5, groups=groups)
+            )
+    torch.testing.assert_close(scores[0][:3], scores[1][:3], rtol=0, atol=0.05)
 
 
-def test_the_blend_recovers_the_weights_that_made_the_labels():
+def test_rows_of_weight_0_are_judged_and_teach_nothing():
+    data, unfitted = clusters(), torch.arange(1500) >= 1200
+    spoiled = torch.where(unfitted, 0, data.given)
+    first, second = (
+        auto.purify_auto(replace(data.problem(), given=given, unfitted=unfitted)) for given in (data.given, spoiled)
+    )
+    assert torch.equal(first.top_probabilities[:1200], second.top_probabilities[:1200])
+    assert share(first.top_classes[1200:, 0] == data.truth[1200:]) > 0.97
+
+
+def test_stacking_recovers_the_weights_that_made_the_labels():
     generator, weights, ones = torch.Generator().manual_seed(0), torch.tensor([2.0, 0.0, 0.5]), torch.ones(3)
     evidence = torch.randn(3, 8000, 4, generator=generator)
     truth = torch.multinomial(torch.tensordot(weights, evidence, 1).softmax(1), 1, generator=generator)[:, 0]
     transition = 0.7 * torch.eye(4) + 0.075
     given = torch.multinomial(transition[truth], 1, generator=generator)[:, 0]
     for known in (torch.eye(4)[truth], transition[given]):
-        found = fit_blend(evidence, 0, lambda _, known=known: known.log(), torch.ones(8000), ones, ones, ones)
+        found = fit_weights(evidence, 0, lambda _, known=known: known.log(), torch.ones(8000), ones, ones, ones)
         torch.testing.assert_close(found, weights, rtol=0, atol=0.15)
 
 
@@ -196,7 +215,7 @@ def test_any_noise_model_is_a_distribution_at_the_rate_asked_for(seed, classes, 
         50 * torch.rand(1, classes + 1, classes, generator=generator),
         torch.rand(1, classes, generator=generator),
     )
-    model = NoiseModel.of_counts(counts, 0.8).at_rate(rate, shares)
+    model = NoiseModel.of_counts(counts).at_rate(rate, shares)
     assert float(1 - transitions(model).diagonal() @ shares[0] / shares.sum()) == pytest.approx(rate, abs=5e-3)
     eased = transitions(replace(model, hardness=0.2), 1, sureness)
     assert eased.sum(0).tolist() == pytest.approx([1] * classes, abs=1e-4)

@@ -1,13 +1,15 @@
 """On the meta device, a tensor made on the CPU by mistake raises, as it would beside a GPU's."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
 from dmlp_cli.purifier import eac, ipc
-from dmlp_cli.purifier.auto import labels
-from dmlp_cli.purifier.auto.beliefs import Ballots, Beliefs
+from dmlp_cli.purifier.auto import class_prior
 from dmlp_cli.purifier.auto.noise import NoiseModel
-from dmlp_cli.purifier.auto.tuning import Tuning
+from dmlp_cli.purifier.auto.scorers import Knn
+from dmlp_cli.purifier.auto.soft_labels import SoftLabels
 from dmlp_cli.training.augmentation import Augmentation, mix_up
 from dmlp_plugins.cdr.method import keep_critical
 from dmlp_plugins.coteaching.method import exchange
@@ -25,8 +27,14 @@ def numbers(*shape):
     return floats(*shape).long()
 
 
-def beliefs():
-    return Beliefs(numbers(3, 2, 8), floats(3, 2, 8), 4)
+def soft_labels():
+    return SoftLabels(numbers(3, 2, 8), floats(3, 2, 8), 4)
+
+
+def knn_scores():
+    scorer = Knn(0.01)
+    scorer.fit(SimpleNamespace(labels=soft_labels()))
+    return scorer(SimpleNamespace(neighbours=numbers(8, 5), nearness=floats(8, 5)))
 
 
 STEPS = {
@@ -35,11 +43,10 @@ STEPS = {
         (3, 4, 5),
     ),
     "ipc": (lambda: ipc.label_direction(floats(4, 5), floats(6, 5), floats(4, 6), 0.5, entropy=1), (4, 5)),
-    "balance": (lambda: beliefs().balanced(floats(3, 4))[1], (3, 4)),
-    "counts": (lambda: beliefs().counts_by_given(numbers(8)), (3, 5, 4)),
-    "votes": (lambda: Ballots(beliefs(), 0.01).evidence(numbers(8, 5), floats(8, 5)), (8, 3, 4)),
-    "shares": (lambda: labels.class_shares(floats(4), floats(4), floats(30, 4), Tuning()), (4,)),
-    "mean": (lambda: beliefs().sharpened(2).mean().mass, (1, 2, 8)),
+    "adjustment": (lambda: class_prior.adjusted(soft_labels(), floats(3, 4))[1], (3, 4)),
+    "counts": (lambda: soft_labels().counts_by_given(numbers(8)), (3, 5, 4)),
+    "k-nn": (knn_scores, (8, 3, 4)),
+    "mean": (lambda: soft_labels().sharpened(2).mean().mass, (1, 2, 8)),
     "noise": (lambda: NoiseModel(floats(5, 3, 4), floats(3, 4)).at_rate(0.2, floats(3, 4)).mean().odds, (1, 4)),
     "likelihood": (
         lambda: NoiseModel(floats(5, 3, 4), floats(3, 4), 0.1).log_likelihood(

@@ -99,3 +99,15 @@ def test_export_keeps_the_given_label_of_a_row_for_review():
     dmlp("export", "--format", "table", "--out", ".", "--overwrite").refused("input")
     write_table(case.noisy, zip(case.ids, case.true, strict=True))
     dmlp("export", "--format", "table").refused("changed", "dmlp purify")
+
+
+def test_class_folders_get_a_new_table_that_purify_reads(tmp_path):
+    case = make_images(tmp_path, noise=0, class_folders=True)
+    dmlp("features", case.source, "--encoder", "pixels").ok(), dmlp("purify").ok()
+    first, second, *_ = rows = read_rows("purified/labels.csv")
+    other = next(row["label"] for row in rows if row["label"] != first["label"])
+    edit_table("purified/labels.csv", {first["id"]: {"label": other}, second["id"]: {"action": "drop"}})
+    dmlp("export", "--format", "table").ok()
+    expected = {row["id"]: row["label"] for row in rows if row is not second} | {first["id"]: other}
+    assert {row["id"]: row["label"] for row in read_rows("corrected/labels.csv")} == expected
+    dmlp("purify", "--labels", "corrected/labels.csv", "--out", "again").ok()

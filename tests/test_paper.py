@@ -6,10 +6,10 @@ import torch
 from benchmarks.algorithm1 import algorithm1
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.purifier import ipc
-from dmlp_cli.purifier.auto.memory import CPU
 from dmlp_cli.purifier.paper import Algorithm1, purify_paper
 from dmlp_cli.purifier.problem import UNLABELLED, Problem, Trusted
 from dmlp_cli.settings import PaperSettings
+from dmlp_cli.tensors import CPU
 from tests.synthetic import clusters, share
 
 # Neither batch size divides the rows, and the last epochs come after a substitution.

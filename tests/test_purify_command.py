@@ -59,6 +59,9 @@ def test_from_images_to_labels(photos):
         "predicted_label",
         "reasons",
         "duplicate_of",
+        "group",
+        "weight",
+        "rule",
         "image_digest",
         "as_written",
     ]

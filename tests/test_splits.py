@@ -94,7 +94,8 @@ def test_held_out_labels_teach_nothing(case):
     catalogue(case, case.given[:90] + ["red", "purple"] * 15)
     assert torch.equal((again := learned())[0], weight) and again[1] == rows
     assert dmlp("train", "--method", "eac", "--json").json["classes"] == 3
-    assert dmlp("export", "--json").json["exported"] == 120
+    exported = dmlp("export", "--json").json
+    assert exported["exported"] + exported["review"] == 120
 
 
 @pytest.mark.parametrize("method", [["eac"], ["naive", "--epochs", "1"]])

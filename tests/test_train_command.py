@@ -120,8 +120,10 @@ def test_a_monitor_changes_nothing(space):
 
 
 def test_the_noise_rate_and_weights_follow_the_labels_used(space):
-    actions = {"0030.png": "review", "0031.png": "skipped"}
-    folder = training.edited(space, action=lambda row: actions.get(row["id"], "keep"), confidence=lambda row: 0.4)
+    actions, weights = {"0030.png": "review", "0031.png": "skipped"}, {"0030.png": 0.2}
+    folder = training.edited(
+        space, action=lambda row: actions.get(row["id"], "keep"), weight=lambda row: weights.get(row["id"], 1)
+    )
     summary = json.loads((folder / "summary.json").read_text())
     source, classes = read_purified(folder), Classes(summary["classes"])
     purified, given = (TrainingSet.of(source, folder, classes, given_labels) for given_labels in (False, True))

@@ -10,15 +10,15 @@ from benchmarks.baselines.mslc import mslc
 from benchmarks.baselines.probe import probe
 from benchmarks.cases import Case, conclude
 from benchmarks.common import percent
+from dmlp_cli.purifier.auto.classifier import BATCH, FEWEST_STEPS
 from dmlp_cli.purifier.auto.loop import purify_auto
+from dmlp_cli.purifier.auto.rounds import LAST_ROUNDS, ROUNDS
 from dmlp_cli.purifier.auto.shard import shard_count
-from dmlp_cli.purifier.auto.tuning import Tuning
 from dmlp_cli.purifier.paper import Algorithm1
 from dmlp_cli.settings import PaperSettings
 
 Curve = list[tuple[float, float]]
 BASELINES = {"linear probe": probe, "MLC": mlc, "MSLC": mslc}
-ROUNDS = (1, 3, Tuning.blind_rounds)
 
 
 def baseline_curves(case: Case, device: torch.device, seed: int) -> dict[str, Curve]:
@@ -43,20 +43,17 @@ def paper_curve(case: Case, device: torch.device, seed: int) -> Curve:
 
 @torch.inference_mode()
 def default_curve(case: Case, device: torch.device, seed: int) -> Curve:
-    """Each point is a whole run, since the learning rate's schedule spans the rounds."""
-    problem, curve = case.problem, []
-    for rounds in ROUNDS:
-        decisions, _ = conclude(problem, purify_auto(problem, device, seed, Tuning(blind_rounds=rounds)))
-        curve.append(((rounds + Tuning.last_rounds) * steps_in_a_round(case), case.accuracy(decisions.label)))
-    return curve
+    """One point: the number of rounds is fixed, and the learning rate's schedule spans them."""
+    decisions, _ = conclude(case.problem, purify_auto(case.problem, device, seed))
+    return [((ROUNDS + LAST_ROUNDS) * steps_in_a_round(case), case.accuracy(decisions.label))]
 
 
 def steps_in_a_round(case: Case) -> int:
     """Of one chain, which trains on the first shard and the trusted rows."""
     untrusted = int(case.problem.untrusted.sum())
     rows = math.ceil(untrusted / shard_count(untrusted, case.problem.classes)) + len(case.problem.trusted)
-    batches = math.ceil(rows / Tuning.batch)
-    return batches * math.ceil(Tuning.fewest_steps / batches)
+    batches = math.ceil(rows / BATCH)
+    return batches * math.ceil(FEWEST_STEPS / batches)
 
 
 def all_curves(case: Case, device: torch.device, seed: int) -> dict[str, Curve]:

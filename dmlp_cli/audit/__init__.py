@@ -1,1 +1,1 @@
-"""Copies, outliers, unusable images and unreliable sources. Tensors in, tensors out."""
+"""Near-duplicates, groups, outliers, unusable images and unreliable sources. Tensors in, tensors out."""

@@ -1,57 +1,38 @@
-"""Compare rows by their features, where there are no pictures to look at."""
+"""Near-duplicates and groups by features: rows that a gap in distance parts from all the others."""
+
+from statistics import fmean
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
 
-from dmlp_cli.hardware import fast_dtype
-from dmlp_cli.purifier.neighbours import chance_distance
-from dmlp_cli.purifier.problem import Rows
-from dmlp_cli.purifier.whitening import Whitening
-from dmlp_cli.tensors import CPU, chunks, random_order
-
-WIDTH, ROWS_TO_FIT = 192, 4096
-FEW_ROWS = 10_000
-LEAST_DAMPING, FEW_DIMENSIONS = 0.02, 16
-SUREST_SHARE = 0.06
+from dmlp_cli.audit.constants import CHANCE_MARGIN, DUPLICATE_GAP, GROUP_GAP, SAME_FEATURES
+from dmlp_cli.audit.sets import connect
+from dmlp_cli.purifier.neighbours import GROUP_SIZES, PROBE_ROWS, RESOLUTION, Neighbours, chance_distance
+from dmlp_cli.tensors import random_order
 
 
-class ByFeatures:
-    """Whitened features keep what is particular to a picture, and play down what its class shares."""
-
-    furthest, most_share = 0.37, 0.37
-
-    def __init__(self, features: Rows, rows: Tensor) -> None:
-        """`rows` are those that the measure adapts to."""
-        self.points = evened_out(features, rows)
-        # Narrow rows cost so little to compare that fewer, larger cells are quicker.
-        self.rows_per_cell = 1024 if len(rows) < FEW_ROWS else 160 if self.points.shape[1] > WIDTH // 2 else 400
-        self.surest = SUREST_SHARE * chance_distance(self.points[_shuffled(rows)[:ROWS_TO_FIT]], len(rows))
-
-    def is_candidate(self, first: Tensor, second: Tensor, similarity: Tensor) -> Tensor:
-        distance = 1 - similarity
-        return distance <= (self.most_share * distance[:, -1:]).clamp(min=self.surest) + 2**-7
-
-    def distance(self, first: Tensor, second: Tensor, similarity: Tensor) -> Tensor:
-        """The search's own cosine is too coarse near 1."""
-        parts = zip(first.split(1 << 13), second.split(1 << 13), strict=True)
-        return torch.cat([(self.points[one] - self.points[other]).float().square().sum(1) / 2 for one, other in parts])
+def related_by_features(points: Tensor, found: Neighbours) -> tuple[Tensor, Tensor]:
+    """The leaders of the near-duplicates and of the groups, given shuffled points and their neighbours."""
+    # The offset keeps the rounding of a cosine near 1 from passing for a gap.
+    own, distance = torch.arange(len(points)), (1 - found.similarity).clamp_(min=0) + 2 * RESOLUTION
+    # One row of each tentative group shows how close unrelated rows come, even where every row is a variant.
+    unrelated = own[_within_gap(own, found.rows, distance, GROUP_GAP) == own]
+    unrelated = unrelated if len(unrelated) >= GROUP_SIZES[0] else own  # so few groups may be the classes
+    probes = (points[unrelated[random_order(len(unrelated), seed)[:PROBE_ROWS]]] for seed in range(4))
+    chance = fmean(chance_distance(probe, CHANCE_MARGIN * len(unrelated)) for probe in probes)
+    first, column = (distance - RESOLUTION < SAME_FEATURES * chance).nonzero(as_tuple=True)
+    same = connect(own, first, found.rows[first, column])
+    duplicates = _within_gap(same, found.rows, distance, DUPLICATE_GAP, chance)
+    return duplicates, _within_gap(duplicates, found.rows, distance, GROUP_GAP, chance)
 
 
-def evened_out(features: Rows, rows: Tensor, axes: int = WIDTH, least_damping: float = LEAST_DAMPING) -> Tensor:
-    """Every row at unit length, whitened as far as the number of `rows` allows."""
-    sample, dtype = _shuffled(rows)[:ROWS_TO_FIT].sort().values, fast_dtype(CPU)
-    whitening = Whitening.fit(features[sample]).strongest(axes)
-    # With few rows, full whitening would put every one of them equally far from every other.
-    damping = max(least_damping, len(whitening.variance) / len(sample))
-    emphasis = (whitening.variance / (whitening.variance + damping)).sqrt().to(dtype)
-    # With a few dimensions, a row's length matters too, and a constant one keeps it.
-    points = torch.empty(features.shape[0], len(emphasis) + (len(emphasis) < FEW_DIMENSIONS), dtype=dtype)
-    for part in chunks(len(points), features.shape[1], CPU):
-        whitened = whitening(features[part], dtype) * emphasis
-        points[part] = normalize(pad(whitened, (0, points.shape[1] - len(emphasis)), value=2.0))
-    return points
-
-
-def _shuffled(rows: Tensor) -> Tensor:
-    return rows[random_order(len(rows))]
+def _within_gap(leaders: Tensor, neighbours: Tensor, distance: Tensor, ratio: float, chance: float = 2.0) -> Tensor:
+    """Join rows inside each other's last gap, where d[m] < min(ratio * d[m + 1], chance). A chain has no gap."""
+    is_gap = distance[:, :-1] < (ratio * distance[:, 1:]).clamp_(max=chance)
+    rows = is_gap.any(1).nonzero()[:, 0]
+    at, column = (is_gap[rows].flip(1).cumsum(1).flip(1) > 0).nonzero(as_tuple=True)
+    first, second = rows[at], neighbours[rows[at], column]
+    is_mutual = torch.isin(first * len(leaders) + second, second * len(leaders) + first)
+    # The search is approximate, so `second` may have missed a row that is far nearer than all that it found.
+    is_mutual |= distance[first, column] < ratio * distance[second, 0]
+    return connect(leaders, first[is_mutual], second[is_mutual])

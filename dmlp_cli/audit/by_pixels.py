@@ -1,4 +1,4 @@
-"""Compare pictures by their sketches, whether mirrored, resized, brightened or slightly cropped."""
+"""Near-duplicates and turned copies by thumbnails: search, screen by spectrum, and confirm by registration."""
 
 import math
 
@@ -6,68 +6,86 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dmlp_cli.audit.by_features import evened_out
+from dmlp_cli.audit.constants import MOST_DIFFERENCE, PIXEL_GAP, REFERENCE, SAME_PIXELS, SCREEN, SPECTRUM_DAMPING
 from dmlp_cli.audit.registration import LUMA, difference
+from dmlp_cli.audit.search import search
+from dmlp_cli.audit.sets import connect
 from dmlp_cli.data.images.sketch import SIDE, pixels_of
 from dmlp_cli.purifier.problem import Rows
 from dmlp_cli.tensors import CPU, chunks
 
-FREQUENCIES, FEATURE_AXES = 8, 96
-# Whitening stops short of the weakest frequencies, which a crop changes most.
-DAMPING = 0.5
-# A pair is laid over each other if it is this much closer than the last neighbour, and its odd frequencies are alike.
-STANDS_OUT, LEAST_ODD, ALWAYS_ABOVE = 0.8, 0.35, 0.9
-CHANCE_ROWS, SUREST_SHARE = 64, 0.002
-PAIRS_AT_ONCE = 256
-
-_centres = (torch.arange(SIDE) + 0.5) / SIDE
-# It fades the edges, which a crop changes most.
-WINDOW = (math.pi * _centres).sin()
-COSINES = (math.pi * _centres * torch.arange(FREQUENCIES)[:, None]).cos() * WINDOW
-EMPHASIS = torch.arange(FREQUENCIES).float().hypot(torch.arange(FREQUENCIES)[:, None].float()).sqrt()
+_places = torch.arange(SIDE**2).view(SIDE, SIDE)
+# (8, pixels): each turn and flip as an order of the pixels. The first two, upright and mirrored, are near-duplicates.
+ORIENTATIONS = torch.stack([p.flip(axes).flatten() for p in (_places, _places.T) for axes in ([], [1], [0], [0, 1])])
+FREQUENCIES = SIDE // 3
+_angles, _orders = math.pi * (torch.arange(SIDE) + 0.5) / SIDE, torch.arange(FREQUENCIES)
+# The window fades the edges, which a crop changes most.
+WINDOW = _angles.sin()
+COSINES = (_angles * _orders[:, None]).cos() * WINDOW
+EMPHASIS = (_orders**2 + _orders[:, None] ** 2) ** 0.25
+# (frequencies, 4): a flip negates the odd frequencies along its axis.
+SIGNS = torch.stack([(-1.0) ** (a * _orders + b * _orders[:, None]).flatten() for b in (0, 1) for a in (0, 1)], 1)
 
 
-class ByPixels:
-    """Mirroring leaves a picture's even frequencies as they are, so it is searched for by those."""
+def related_by_pixels(sketches: Rows, rows: Tensor, suggested: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Leaders of near-duplicates and of groups, as places in the shuffled `rows`. Features give the `suggested`."""
+    spectra = torch.cat([_spectra(sketches[part]) for part in chunks(sketches.shape[0], sketches.shape[1], CPU)])
+    neighbours = search(_invariant(spectra), rows, SPECTRUM_DAMPING)[1].rows
+    neighbours = neighbours if suggested is None else torch.cat([neighbours, suggested[:, :REFERENCE]], 1)
+    first, second, reference = _screened(spectra[rows], neighbours)
 
-    rows_per_cell, furthest, most_share = 1024, 0.025, 0.2
+    def registered(one: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        one, other = rows[one], rows[other]
+        found, turns = torch.empty(len(one)), torch.empty_like(one)
+        for part in chunks(len(one), 4 * sketches.shape[1], CPU):
+            turns[part] = _cosines(spectra[one[part]], spectra[other[part], None])[:, 0].argmax(1)
+            turned = pixels_of(sketches[other[part]]).flatten(2).take_along_dim(ORIENTATIONS[turns[part], None], 2)
+            found[part] = difference(pixels_of(sketches[one[part]]), turned.unflatten(2, (SIDE, SIDE)))
+        return found, turns
 
-    def __init__(self, sketches: Rows, features: Rows | None, rows: Tensor) -> None:
-        """`rows` are those that the measure adapts to. Features help to find crops, and only pixels confirm them."""
-        self._sketches = sketches
-        spectra = torch.cat([_spectrum(sketches[part]) for part in chunks(sketches.shape[0], sketches.shape[1], CPU)])
-        self.points, self._odd = (
-            evened_out(spectra[..., start::2].flatten(1), rows, FREQUENCIES**2, DAMPING) for start in (0, 1)
-        )
-        if features is not None:
-            self.points = torch.cat([self.points, evened_out(features, rows, FEATURE_AXES)], 1).mul_(0.5**0.5)
-        some = rows[:: max(1, len(rows) // CHANCE_ROWS)][:CHANCE_ROWS]
-        closest = (self.points[some] @ self.points[some].T).fill_diagonal_(-2).argmax(1)
-        self.surest = SUREST_SHARE * float(self.distance(some, some[closest]).median())
-
-    def is_candidate(self, first: Tensor, second: Tensor, similarity: Tensor) -> Tensor:
-        first, near = first.expand_as(second), 1 - similarity < STANDS_OUT * (1 - similarity[:, -1:])
-        odd = torch.zeros_like(similarity).masked_scatter_(near, self._odd_cosine(first[near], second[near]))
-        # A picture that is its own mirror image has no odd frequencies to go by.
-        return (odd.abs() > LEAST_ODD) | (similarity > ALWAYS_ABOVE)
-
-    def distance(self, first: Tensor, second: Tensor, similarity: Tensor | None = None) -> Tensor:
-        pairs, places = (first.minimum(second) * len(self.points) + first.maximum(second)).unique(return_inverse=True)
-        found = [torch.zeros(0)]
-        for part in pairs.split(PAIRS_AT_ONCE) if len(pairs) else ():
-            first, second = part // len(self.points), part % len(self.points)
-            one, other = (pixels_of(self._sketches[rows]) for rows in (first, second))
-            is_mirrored = (self._odd_cosine(first, second) < 0).view(-1, 1, 1, 1)
-            found.append(difference(one, torch.where(is_mirrored, other.flip(3), other)))
-        return torch.cat(found)[places]
-
-    def _odd_cosine(self, first: Tensor, second: Tensor) -> Tensor:
-        parts = zip(first.split(1 << 14), second.split(1 << 14), strict=True)
-        return torch.cat([(self._odd[one] * self._odd[other]).sum(1, dtype=torch.float32) for one, other in parts])
+    distance, turns = registered(first, second)
+    first, second, distance, turns = (each[distance < MOST_DIFFERENCE] for each in (first, second, distance, turns))
+    involved, at = torch.stack([first, second]).unique(return_inverse=True)
+    own, reach = torch.arange(len(rows)), registered(involved, reference[involved])[0][at].amin(0)
+    # How far apart unrelated pictures are: the nearest in a small sample, which seldom holds a near-duplicate.
+    some = spectra[rows[:64]].flatten(1)
+    usual = registered(own[:64], (some @ some.T).fill_diagonal_(-2).argmax(1))[0].median()
+    is_same = distance < (PIXEL_GAP * reach).clamp(min=SAME_PIXELS * usual)
+    is_upright = is_same & (turns < 2)
+    return connect(own, first[is_upright], second[is_upright]), connect(own, first[is_same], second[is_same])
 
 
-def _spectrum(sketches: Tensor) -> Tensor:
+def _screened(spectra: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The pairs that are worth registering, each once, and a neighbour of each row to measure them against."""
+    pairs, references = [], []
+    for part in chunks(len(spectra), neighbours.shape[1] * FREQUENCIES**2, CPU):
+        near = neighbours[part].sort(1).values
+        distance = 1 - _cosines(spectra[part], spectra[near]).amax(2)
+        distance[:, 1:].masked_fill_(near[:, 1:] == near[:, :-1], 2)
+        reach, column = distance.kthvalue(min(REFERENCE, len(spectra) - 1), keepdim=True)
+        at, close = (distance < (SCREEN * reach).clamp(min=SAME_PIXELS)).nonzero(as_tuple=True)
+        pairs.append(torch.stack([at + part.start, near[at, close]]).sort(0).values)
+        references.append(near.gather(1, column)[:, 0])
+    low, high = torch.cat(pairs, 1)
+    codes = (low * len(spectra) + high).unique()
+    return codes // len(spectra), codes % len(spectra), torch.cat(references)
+
+
+def _spectra(sketches: Tensor) -> Tensor:
     """(rows, down, across): the lowest frequencies of the brightness, at unit length."""
     grey = pixels_of(sketches).permute(0, 2, 3, 1) @ LUMA
     grey -= (grey @ WINDOW @ WINDOW / WINDOW.sum() ** 2).view(-1, 1, 1)
-    return normalize(COSINES @ grey @ COSINES.T * EMPHASIS, dim=(1, 2))  # type: ignore[arg-type]
+    return normalize((COSINES @ grey @ COSINES.T * EMPHASIS).flatten(1)).view(-1, FREQUENCIES, FREQUENCIES)
+
+
+def _invariant(spectra: Tensor) -> Tensor:
+    """A descriptor that is the same in all eight orientations."""
+    unsigned = torch.where((SIGNS < 0).any(1).view_as(EMPHASIS), spectra.abs(), spectra)
+    return (unsigned + unsigned.mT).triu_().add_((unsigned - unsigned.mT).abs_().tril_()).flatten(1)
+
+
+def _cosines(spectra: Tensor, others: Tensor) -> Tensor:
+    """(rows, others of each, 8): between each spectrum and each orientation of the others."""
+    signed = spectra.flatten(1)[:, :, None] * SIGNS
+    transposed = signed.unflatten(1, EMPHASIS.shape).transpose(1, 2).flatten(1, 2)
+    return others.flatten(2) @ torch.cat([signed, transposed], 2)

@@ -6,48 +6,41 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dmlp_cli.purifier.neighbours import nearest
-from dmlp_cli.purifier.problem import UNLABELLED, Rows
-from dmlp_cli.purifier.whitening import WHITENING_ROWS, Whitening
+from dmlp_cli.audit.constants import CENTRES, DEPTH, FEATURE_DAMPING, LEAST_DEPTH, LEAST_WEIGHT, MOST_RANGES
+from dmlp_cli.audit.search import SAMPLE_ROWS, search
+from dmlp_cli.purifier.problem import Rows
 from dmlp_cli.tensors import CPU, chunks, random_order
-
-NEIGHBOURS, SMOOTHED_OVER = 10, 5
-LEAST_WORTH, WORTH_IF_CHANGED, LEAST_SUPPORT = 0.05, 0.1, 0.45
-ROWS_FOR_CENTRES, ROWS_PER_CENTRE = 1 << 14, 32
-# The cut lies this many times the root of the interquartile range below the median, but at most this many ranges.
-DEPTH, MOST_RANGES, LEAST_DEPTH = 0.85, 6.0, 0.02
-# A row that is judged with no neighbours must lie this much further out.
-DEEPER_ALONE = 1.25
 
 
 @dataclass(frozen=True)
 class Typicality:
     classes: Tensor
+    """(centres,): the class of each centre. A broad class has several."""
     centres: Tensor
-    """(classes, width), at unit length."""
+    """(centres, width), at unit length."""
     usual: Tensor
-    """(classes,): the mean cosine to it of the rows that are nearest it."""
+    """(centres,): the mean cosine between a centre and its rows."""
     cut: Tensor
-    """A row by itself is an outlier below this share of that."""
+    """A row is an outlier below this share of the usual cosine."""
 
     @classmethod
-    def fit(cls, features: Rows, labels: Tensor, worth: Tensor) -> "Typicality":
-        classes = int(labels.max()) + 1
-        rows = random_order(len(labels))[: max(ROWS_FOR_CENTRES, ROWS_PER_CENTRE * classes)]
-        sums, rows = torch.zeros(classes, features.shape[1]), rows.sort().values
-        for part in chunks(len(rows), features.shape[1], CPU):
-            sums.index_add_(0, labels[rows[part]], _unit(features[rows[part]]) * worth[rows[part], None])
-        known = (sums.any(1) | ~sums.any()).nonzero()[:, 0]
-        centres = normalize(sums[known])
-        cosine, at = _nearest_centre(features, rows, centres)
-        mass, total = (torch.bincount(at, each, len(centres)) for each in (worth[rows], worth[rows] * cosine))
-        usual = (total / mass).nan_to_num(1).clamp(min=1e-3)
-        middle, depth = _spread(cosine / usual[at])
-        return cls(known, centres, usual, middle - DEEPER_ALONE * depth)
+    def fit(cls, features: Rows, labels: Tensor, weights: Tensor) -> "Typicality":
+        order, found = random_order(len(labels)), []
+        for rows in order[labels[order].argsort(stable=True)].split(labels.unique(return_counts=True)[1].tolist()):
+            count = max(1, round(CENTRES * min(1, len(labels) / SAMPLE_ROWS) ** 0.5 * len(rows) / len(labels)))
+            rows = rows[: count * SAMPLE_ROWS // CENTRES].sort().values
+            means = _k_means(_unit(features[rows]), weights[rows], count)
+            found.append((labels[rows[:1]].expand(len(means)), means))
+        classes, means = map(torch.cat, zip(*found, strict=True))
+        uncut = cls(classes, normalize(means), means.norm(dim=1).clamp(min=1e-3), torch.zeros(()))
+        low, middle, high = uncut(features[order[:SAMPLE_ROWS].sort().values])[0].quantile(torch.arange(1, 4) / 4)
+        depth = (DEPTH * (high - low).sqrt()).minimum(MOST_RANGES * (high - low)).clamp(min=LEAST_DEPTH)
+        return cls(classes, uncut.centres, uncut.usual, middle - depth)
 
     def __call__(self, features: Rows) -> tuple[Tensor, Tensor]:
         """About 1 for a usual row, and near 0 for one that is unlike every class. And the class it is most like."""
-        cosine, at = _nearest_centre(features, torch.arange(features.shape[0]), self.centres)
+        parts = chunks(features.shape[0], max(self.centres.shape), CPU)
+        cosine, at = map(torch.cat, zip(*((_unit(features[p]) @ self.centres.T).max(1) for p in parts), strict=True))
         return cosine / self.usual[at], self.classes[at]
 
     def is_outlier(self, features: Rows) -> Tensor:
@@ -57,46 +50,28 @@ class Typicality:
 def find_outliers(
     features: Rows, given: Tensor, labels: Tensor, neighbours: Tensor | None
 ) -> tuple[Tensor, Tensor, Typicality]:
-    """Whether each row is an outlier, how typical it is of its class, and the measure of that.
-
-    The parts of a broad class are far from its centre too, but the given labels around them agree.
-    """
-    neighbours = _neighbours_of(features) if neighbours is None else neighbours
-    nearby = given[neighbours]
-    agreement = (nearby == labels[:, None]).sum(1) / (nearby != UNLABELLED).sum(1)
-    agreement = agreement.nan_to_num(float(agreement.nanmedian().nan_to_num(1)))
-    # Junk can outnumber a small class, so a class is known by the rows that the given labels speak for.
-    worth = (agreement + LEAST_WORTH).square() * torch.where(given == labels, 1, WORTH_IF_CHANGED)
-    support = torch.bincount(labels, worth * agreement) / torch.bincount(labels, worth)
-    # A class that hardly any neighbourhood bears out may have collected the junk. It is no yardstick.
-    is_vague = (support < LEAST_SUPPORT * agreement.median())[labels]
-    typicality, close = Typicality.fit(features, labels, worth * ~is_vague), neighbours[:, :SMOOTHED_OVER]
+    """Whether each row is an outlier, how typical it is of its class, and the measure of both."""
+    if neighbours is None:
+        order = random_order(len(labels))
+        neighbours = order[search(features, order, FEATURE_DAMPING)[1].rows][order.argsort()]
+    counts = (neighbours != torch.arange(len(labels))[:, None]) & (given[neighbours] >= 0)
+    agreement = ((given[neighbours] == labels[:, None]) & counts).sum(1) / counts.sum(1).clamp(min=1)
+    # Outliers can outnumber a small class, so a class is known by the rows whose neighbours' given labels agree.
+    typicality = Typicality.fit(features, labels, agreement.square() * (given == labels) + LEAST_WEIGHT)
     own, likest = typicality(features)
-    middle, depth = _spread(closeness := (own + own[close].mean(1)) / 2)
-    vouched = (agreement[close].mean(1) / agreement.median()).nan_to_num(1).clamp(max=1)
-    is_far = closeness < middle - depth * (1 + vouched.square())
-    return is_far & ~(is_vague & (given == labels)), own * (likest == labels), typicality
+    return own < typicality.cut, own * (likest == labels), typicality
 
 
-def _spread(closeness: Tensor) -> tuple[Tensor, Tensor]:
-    """The median, and how far below it the cut lies."""
-    low, middle, high = closeness[:: 1 + len(closeness) // ROWS_FOR_CENTRES].quantile(torch.tensor([0.25, 0.5, 0.75]))
-    return middle, (DEPTH * (high - low).sqrt()).minimum(MOST_RANGES * (high - low)).clamp(min=LEAST_DEPTH)
-
-
-def _nearest_centre(features: Rows, rows: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
-    parts = chunks(len(rows), max(centres.shape), CPU)
-    cosine, at = zip(*((_unit(features[rows[part]]) @ centres.T).max(1) for part in parts), strict=True)
-    return torch.cat(cosine), torch.cat(at)
+def _k_means(points: Tensor, weights: Tensor, count: int) -> Tensor:
+    """Weighted means on the sphere. A cluster under half its share of the weight may be outliers, and is dropped."""
+    means = points[torch.multinomial(weights, count, generator=torch.Generator().manual_seed(0))]
+    for _ in range(count):
+        members = torch.eye(len(means))[(points @ normalize(means).T).argmax(1)].T * weights
+        members = members[members.sum(1) >= weights.sum() / count / 2]
+        means = normalize(members, p=1) @ points
+    return means
 
 
 def _unit(rows: Tensor) -> Tensor:
     rows = rows.to(torch.promote_types(rows.dtype, torch.float32))
     return normalize(rows / rows.abs().amax(1, keepdim=True).clamp(min=torch.finfo(rows.dtype).tiny)).float()
-
-
-def _neighbours_of(features: Rows) -> Tensor:
-    order = random_order(features.shape[0])
-    whitening, parts = Whitening.fit(features[order[:WHITENING_ROWS]]), chunks(len(order), features.shape[1], CPU)
-    points = torch.cat([whitening.for_search(whitening(features[order[part]], torch.float32)) for part in parts])
-    return order[nearest(points, min(NEIGHBOURS, len(order) - 1)).rows][order.argsort()]

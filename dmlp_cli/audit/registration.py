@@ -1,26 +1,19 @@
-"""Lay two sketches over each other, and measure what still differs."""
+"""Lay two thumbnails over each other, and measure what still differs."""
 
 import torch
 from torch import Tensor
 
+from dmlp_cli.audit.constants import BLURS, FURTHEST_MOVE, NEARLY_WHITE, ROUNDING, SHADING_BLUR, STEP_DAMPING
 from dmlp_cli.data.images.sketch import SIDE
 
 LUMA = torch.tensor([0.299, 0.587, 0.114])
 # Places run from -1 to 1 across a picture. Only its middle is compared, which a slight crop keeps.
 PIXELS, GRID = (2 * torch.arange(SIDE) + 1) / SIDE - 1, torch.linspace(-0.8, 0.8, 20)
-BLURS = (0.11, 0.07, 0.055)
-FURTHEST_MOVE, DAMPING = 0.3, 0.05
-SHADING = (-0.5 * ((GRID[:, None] - GRID) / 0.14).square()).clamp(min=-30).softmax(1)
-WHITE, NEARLY_WHITE = 255, 235
-# Flat pictures differ by their rounding, in levels.
-ROUNDING = 0.15
+SHADING = (-0.5 * ((GRID[:, None] - GRID) / SHADING_BLUR).square()).clamp(min=-30).softmax(1)
 
 
 def difference(first: Tensor, second: Tensor) -> Tensor:
-    """One less the correlation of their detail: 0 for copies, and near 1 for unrelated pictures.
-
-    Both are (pairs, 3, SIDE, SIDE).
-    """
+    """One less the correlation of their detail: 0 for one picture, near 1 for two. Both are (pairs, 3, SIDE, SIDE)."""
     move = _align(*(each.permute(0, 2, 3, 1) @ LUMA for each in (first, second)))
     filters = [_filters(sign * move, BLURS[-1])[0][:, :, None].unbind(1) for sign in (1, -1)]
 
@@ -31,7 +24,7 @@ def difference(first: Tensor, second: Tensor) -> Tensor:
     one, other = laid_over(first, second)
     unburnt = one.maximum(other) < NEARLY_WHITE
     gain = ((other * unburnt).sum((1, 2, 3), True) + 1) / ((one * unburnt).sum((1, 2, 3), True) + 1)
-    pictures = laid_over((first * gain.clamp(min=1)).clamp_(max=WHITE), (second / gain.clamp(max=1)).clamp_(max=WHITE))
+    pictures = laid_over((first * gain.clamp(min=1)).clamp_(max=255), (second / gain.clamp(max=1)).clamp_(max=255))
     one, other = (_detail(each).flatten(1) for each in pictures)
     floor = ROUNDING * one.shape[1] ** 0.5
     lengths = one.norm(dim=1, keepdim=True) + floor, other.norm(dim=1, keepdim=True) + floor
@@ -45,7 +38,7 @@ def _align(first: Tensor, second: Tensor) -> Tensor:
     for blur in BLURS:
         one, other = _with_slopes(first, move, blur), _with_slopes(second, -move, blur)
         slopes, misfit = one[:, 1:] + other[:, 1:], (one[:, 0] - other[:, 0])[..., None]
-        step = torch.linalg.solve(slopes @ slopes.mT + DAMPING * torch.eye(4), slopes @ misfit)
+        step = torch.linalg.solve(slopes @ slopes.mT + STEP_DAMPING * torch.eye(4), slopes @ misfit)
         move = (move - step.view_as(move)).clamp(-FURTHEST_MOVE / 2, FURTHEST_MOVE / 2)
     return move
 

@@ -3,25 +3,22 @@
 import torch
 from torch import Tensor
 
+from dmlp_cli.audit import constants as c
 from dmlp_cli.data.images.sketch import SIDE, full_range_of, pixels_of
 from dmlp_cli.purifier.problem import Rows
 from dmlp_cli.tensors import CPU, chunks
-
-# In levels of 255. A sensor's noise may span the second at full size, and averages out in the sketch.
-FLAT_RANGE, NOISE_RANGE, DARK_BELOW = 5, 40, 40
-SHARE_OF_USUAL_RANGE, SHARE_OF_USUAL_LIGHT = 0.1, 0.4
-BRIGHTEST_SHARE = 0.03
 
 
 def find_blank_and_dark(sketches: Rows) -> tuple[Tensor, Tensor]:
     columns = []
     for part in chunks(sketches.shape[0], sketches.shape[1], CPU):
         pixels = pixels_of(own := sketches[part]).flatten(2).contiguous()
-        light = pixels.amax(1).topk(round(BRIGHTEST_SHARE * SIDE**2), sorted=False).values.amin(1)
+        light = pixels.amax(1).topk(round(c.BRIGHTEST_SHARE * SIDE**2), sorted=False).values.amin(1)
         columns.append(torch.stack([(pixels.amax(2) - pixels.amin(2)).amax(1), full_range_of(own), light]))
     spread, full_range, light = torch.cat(columns, 1)
-    blank = (spread <= min(FLAT_RANGE, SHARE_OF_USUAL_RANGE * float(spread.median()))) & (full_range <= NOISE_RANGE)
-    return blank, ~blank & (light < min(DARK_BELOW, SHARE_OF_USUAL_LIGHT * float(light.median())))
+    flat = min(c.FLAT_RANGE, c.SHARE_OF_USUAL_RANGE * float(spread.median()))
+    blank = (spread <= flat) & (full_range <= c.NOISE_RANGE)
+    return blank, ~blank & (light < min(c.DARK_BELOW, c.SHARE_OF_USUAL_LIGHT * float(light.median())))
 
 
 def without_blank_classes(blank: Tensor, given: Tensor) -> Tensor:

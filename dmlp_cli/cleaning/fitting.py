@@ -6,20 +6,19 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from dmlp_cli.audit.outliers import Typicality, find_outliers
-from dmlp_cli.cleaning.adapted import Choice, Scores
+from dmlp_cli.audit.outliers import find_outliers
+from dmlp_cli.cleaning.annotations import with_suppliers
+from dmlp_cli.cleaning.decision import Decisions, decide
 from dmlp_cli.cleaning.job import Job
-from dmlp_cli.cleaning.opinions import with_sources
-from dmlp_cli.cleaning.sources import Source, rate_annotators, source_numbers, unreliable_values
+from dmlp_cli.cleaning.suppliers import Supplier, rate_annotators, supplier_numbers, unreliable_values
 from dmlp_cli.data.new_classes import check_moves
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import for_purifier
 from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.assessment import Assessment, assess
-from dmlp_cli.purifier.auto.loop import fit_classifier, purify_auto
-from dmlp_cli.purifier.decisions import Decisions, decide
+from dmlp_cli.purifier.auto.loop import purify_auto
 from dmlp_cli.purifier.paper import purify_paper
-from dmlp_cli.purifier.problem import OUTSIDE, Posterior, Problem
+from dmlp_cli.purifier.problem import OUTSIDE, UNLABELLED, OnProgress, Posterior, Problem
 from dmlp_cli.settings import PaperSettings
 from dmlp_cli.tensors import CPU
 
@@ -37,6 +36,8 @@ class Method:
     def __post_init__(self) -> None:
         if self.preset not in ("auto", "paper"):
             raise DmlpError(f"Unknown preset {self.preset!r}. Use auto or paper.")
+        if self.preset == "paper" and self.adapt:
+            raise DmlpError("--adapt adds a scorer to the default preset, and --preset paper has none. Pass only one.")
         if self.preset == "auto" and self.paper != PaperSettings():
             raise DmlpError(
                 "Algorithm 1's settings apply only with --preset paper. The default preset chooses its own."
@@ -45,69 +46,79 @@ class Method:
     @classmethod
     def from_json(cls, settings: dict[str, Any], device: torch.device) -> "Method":
         paper = PaperSettings(**{key: value for key, value in settings.items() if key in asdict(PaperSettings())})
-        return cls(settings["preset"], paper, settings["seed"], device, settings.get("adapt", False))
+        adapt = settings.get("adapt", False) and settings["preset"] == "auto"
+        return cls(settings["preset"], paper, settings["seed"], device, adapt)
 
     def to_json(self) -> dict[str, Any]:
-        return {"preset": self.preset, "seed": self.seed, "adapt": self.adapt} | (
-            asdict(self.paper) if self.preset == "paper" else {}
-        )
+        paper = asdict(self.paper) if self.preset == "paper" else {}
+        return {"preset": self.preset, "seed": self.seed, "adapt": self.adapt, **paper}
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Of the fitted rows."""
-
     posterior: Posterior
+    """Of the problem's rows, as is `typicality`."""
+    typicality: Tensor
     assessment: Assessment
     decisions: Decisions
-    is_outlier: Tensor
-    closeness: Tensor
-    """By `typicality`."""
-    typicality: Typicality
-    sources: list[Source]
-    adapted: Choice | None
+    suppliers: list[Supplier]
 
 
 @torch.inference_mode()
-def fit(job: Job, method: Method, reporter: Reporter, scores: Scores | None = None) -> Fit:
-    problem = job.problem
-    posterior, assessment, decisions = _purify(problem, method, "Purifying", reporter)
-    sources = unreliable_values(job, decisions.label)
-    if sources and method.preset == "auto":
-        problem = replace(problem, opinions=with_sources(problem.opinions, problem.given, source_numbers(job, sources)))
-        posterior, assessment, decisions = _purify(problem, method, "Weighing sources", reporter)
-        sources = unreliable_values(job, decisions.label) or sources
-    choice = None
-    if scores:
-        tuned = _purify(scores.in_place_of_features(problem, job.fitted), method, "Purifying again", reporter)
-        if (choice := Choice.between(tuned[0], posterior, problem.trusted, scores.on_given)).is_used:
-            posterior, assessment, decisions = replace(tuned[0], neighbours=posterior.neighbours), *tuned[1:]
-    check_moves(job.classes, problem.given, decisions.label, job.inputs.confirmed)
-    _warn_of_placeholders(job, posterior.placeholders, reporter)
-    posterior = posterior.agreeing_with(decisions.label, decisions.confidence, assessment.keeps_given)
-    if assessment.keeps_given or (choice and choice.is_used):
-        weight, bias = fit_classifier(
-            problem.features, decisions.label, problem.classes, for_purifier(method.device), method.seed
-        )
-        posterior = replace(posterior, weight=weight, bias=bias)
-
-    inside = problem.trusted.rows != OUTSIDE
-    known = problem.given.index_copy(0, problem.trusted.rows[inside], problem.trusted.labels[inside])
-    is_outlier, closeness, typicality = find_outliers(
-        job.inputs.data.embeddings.keeping(job.fitted), known, decisions.label, posterior.neighbours
-    )
-    sources += rate_annotators(job, decisions.label)
-    return Fit(posterior, assessment, decisions, is_outlier & problem.untrusted, closeness, typicality, sources, choice)
+def fit(job: Job, method: Method, reporter: Reporter) -> Fit:
+    found = _fit_once(job, method, "Purifying", reporter)
+    if (suppliers := unreliable_values(job, found.decisions.label)) and method.preset == "auto":
+        given = job.problem.given.masked_fill(~job.problem.fitted, UNLABELLED)
+        numbers = supplier_numbers(job, suppliers)
+        problem = replace(job.problem, annotations=with_suppliers(job.problem.annotations, given, numbers))
+        found = _fit_once(replace(job, problem=problem), method, "Weighing suppliers", reporter)
+        suppliers = unreliable_values(job, found.decisions.label) or suppliers
+    given, labels = (each[job.rows.is_training] for each in (job.rows.given, found.decisions.label))
+    check_moves(job.classes, given, labels, job.inputs.confirmed)
+    _warn_of_placeholders(job, found.posterior.placeholders, reporter)
+    return replace(found, suppliers=suppliers + rate_annotators(job, found.decisions.label))
 
 
-def _purify(problem: Problem, method: Method, task: str, reporter: Reporter) -> tuple[Posterior, Assessment, Decisions]:
+def _fit_once(job: Job, method: Method, task: str, reporter: Reporter) -> Fit:
+    problem, device = job.problem, for_purifier(method.device)
     with reporter.task(task, 1) as advance:
         if method.preset == "auto":
-            posterior = purify_auto(problem, for_purifier(method.device), method.seed, on_progress=advance)
+            posterior = purify_auto(problem, device, method.seed, on_progress=advance)
         else:
-            posterior = purify_paper(problem, method.paper, for_purifier(method.device), method.seed, advance)
-    assessment = assess(problem, posterior.held_out, posterior.trusted_bias)
-    return posterior, assessment, decide(problem, posterior, assessment)
+            posterior = _purify_as_published(problem, method, advance)
+    assessment = assess(problem, posterior.validation)
+    is_outlier, typicality = _outliers(job, posterior)
+    decisions = decide(job.rows, problem, posterior, assessment, is_outlier)
+    if assessment.keeps_given:  # the stored soft labels must not contradict labels that were left alone
+        posterior.pin(problem.fitted.nonzero()[:, 0], decisions.label[job.representatives[problem.fitted]])
+    return Fit(posterior, typicality, assessment, decisions, [])
+
+
+def _purify_as_published(problem: Problem, method: Method, on_progress: OnProgress) -> Posterior:
+    """The paper has no rows of weight 0, so the default purifier judges those."""
+    device, fitted = for_purifier(method.device), problem.fitted
+    posterior = purify_paper(problem.without_unfitted(), method.paper, device, method.seed, on_progress)
+    if fitted.all():
+        return posterior
+    others = purify_auto(problem, device, method.seed)
+    for name in ("top_classes", "top_probabilities", "given_probability"):
+        posterior = replace(posterior, **{name: getattr(others, name).index_put((fitted,), getattr(posterior, name))})
+    return posterior
+
+
+def _outliers(job: Job, posterior: Posterior) -> tuple[Tensor, Tensor]:
+    """For the problem's rows: whether each is an outlier, and how typical it is of its class."""
+    problem, fitted, trusted = job.problem, job.problem.fitted, job.problem.trusted
+    features, inside = job.inputs.data.embeddings.keeping(job.representatives), trusted.rows != OUTSIDE
+    known = problem.given.index_copy(0, trusted.rows[inside], trusted.labels[inside])
+    neighbours = None if posterior.neighbours is None else (fitted.cumsum(0) - 1)[posterior.neighbours[fitted]]
+    is_outlier, typicality = torch.zeros_like(fitted), torch.zeros(len(fitted))
+    is_outlier[fitted], typicality[fitted], measure = find_outliers(
+        features.keeping(fitted.nonzero()[:, 0]), known[fitted], posterior.top_classes[fitted, 0], neighbours
+    )
+    if not fitted.all():
+        is_outlier[~fitted] = measure.is_outlier(features.keeping((~fitted).nonzero()[:, 0]))
+    return is_outlier, typicality
 
 
 def _warn_of_placeholders(job: Job, placeholders: Tensor | None, reporter: Reporter) -> None:

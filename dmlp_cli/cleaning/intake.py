@@ -109,10 +109,8 @@ def with_edits(
             "stand. To change them, edit the new labels.csv."
         )
     # An edit that was undone in a copy that stayed open looks just like a copy from before that edit.
-    row_of, earlier = (
-        dict(zip(edited.ids, range(len(edited.ids)), strict=True)),
-        [each for each in direct if each.as_written],
-    )
+    row_of = dict(zip(edited.ids, range(len(edited.ids)), strict=True))
+    earlier = [each for each in direct if each.as_written]
     unedited = {
         each.id: str(Written(edited.actions[row], edited.labels[row]))
         for each in earlier

@@ -14,6 +14,7 @@ from dmlp_cli.settings import TableOptions
 
 PATHS = ("features", "labels", "votes", "val_features", "images")
 REMEMBERED = {"votes": "votes", "val-features": "val_features", "unlabelled": "unlabelled", "new-class": "new_classes"}
+REMEMBERED |= {"group-column": "group_column", "skip-duplicates": "skip_duplicates"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Request:
     tables: TableOptions = TableOptions()
     check_order: bool = True
     forget: Sequence[str] = ()
+    group_column: str | None = None
+    skip_duplicates: bool = False
     options_of: Mapping[Path, TableOptions] = field(default_factory=dict)
     """How each remembered table was read."""
 
@@ -45,7 +48,7 @@ class Request:
             "unlabelled": list(self.unlabelled),
             "new_classes": list(self.new_classes),
             "tables": asdict(self.tables),
-            "check_order": self.check_order,
+            **{name: getattr(self, name) for name in ("check_order", "group_column", "skip_duplicates")},
             "options_of": {name_in(folder, path): asdict(self.options_of.get(path, self.tables)) for path in tables},
         }
 
@@ -75,7 +78,7 @@ class Request:
                 own[name], before = list(dict.fromkeys([*before, *now])), [each for each in before if each not in now]
                 used |= {f"--{flag} {quote(each)}": flag for each in before}
             elif before and not now:
-                own[name], used[f"--{flag} {quote(str(before))}"] = before, flag
+                own[name], used[f"--{flag}" + f" {quote(str(before))}" * (before is not True)] = before, flag
         if used:
             reporter.note(
                 f"{folder} remembers {', '.join(used)}. To do without, run dmlp purify "

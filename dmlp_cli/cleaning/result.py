@@ -4,34 +4,31 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from dmlp_cli.cleaning.adapted import Scores
 from dmlp_cli.cleaning.fitting import Fit, Method, fit
 from dmlp_cli.cleaning.job import Job
-from dmlp_cli.cleaning.outcome import Outcome, conclude
 from dmlp_cli.cleaning.summary import summarise
 from dmlp_cli.data.images.listing import with_splits
 from dmlp_cli.data.stored import purified as folder_format
 from dmlp_cli.data.stored.purified import ACTIONS, REASONS, Purified
 from dmlp_cli.data.stored.writing import Writer
 from dmlp_cli.progress import Reporter
+from dmlp_cli.terms import RULE_MEANINGS, describe_crossing
 
 
 @dataclass(frozen=True)
 class Result:
     job: Job
     fit: Fit
-    outcome: Outcome
     purified: Purified
 
     @property
     def soft_labels(self) -> dict[str, Tensor]:
-        typicality = pad(self.fit.closeness, (0, 1))[self.job.place].half()
+        at, posterior, is_skipped = self.job.rows.inverse, self.fit.posterior, ~self.job.rows.is_readable[:, None]
         return {
-            "classes": self.outcome.likeliest.int(),
-            "probabilities": self.outcome.probabilities,
-            "typicality": typicality,
+            "classes": posterior.top_classes[at].masked_fill(is_skipped, -1).int(),
+            "probabilities": posterior.top_probabilities[at].masked_fill(is_skipped, 0),
+            "typicality": self.fit.typicality[at].half(),
         }
 
     def writers(self) -> dict[str, Writer]:
@@ -39,30 +36,36 @@ class Result:
         return folder_format.writers(self.purified, self.soft_labels, classifier)
 
 
-def solve(job: Job, method: Method, reporter: Reporter, scores: Scores | None = None) -> Result:
-    found = fit(job, method, reporter, scores)
-    outcome, listing, pictures = conclude(job, found, method.seed), job.inputs.data.listing, job.inputs.pictures
-    labels, given, predicted = map(outcome.classes.spell, (outcome.label, outcome.given, outcome.predicted))
+def solve(job: Job, method: Method, reporter: Reporter) -> Result:
+    found = fit(job, method, reporter)
+    rows, decisions, listing, pictures = job.rows, found.decisions, job.inputs.data.listing, job.inputs.pictures
+    labels, given, predicted = map(job.all_classes.spell, (decisions.label, rows.given, decisions.predicted))
     for row in listing.problems:
         labels[row] = given[row] = listing.labels[row]
-    copies, duplicate_of = job.roles.is_copy.nonzero()[:, 0], [""] * len(listing)
-    for row, standing in zip(copies.tolist(), job.roles.standing[copies].tolist(), strict=True):
-        duplicate_of[row] = listing.ids[standing]
+
+    def ids_of(others: Tensor, is_shown: Tensor) -> list[str]:
+        return list(map([*listing.ids, ""].__getitem__, others.masked_fill(~is_shown, -1).tolist()))
+
     mixes = [" ".join(name for bit, name in enumerate(REASONS) if mix >> bit & 1) for mix in range(1 << len(REASONS))]
     purified = Purified(
         ids=listing.ids,
         labels=labels,
         given_labels=given,
-        confidence=outcome.confidence,
-        label_quality=outcome.quality,
-        is_label_issue=outcome.is_issue,
-        actions=list(map(ACTIONS.__getitem__, outcome.action.tolist())),
+        confidence=decisions.confidence,
+        label_quality=decisions.quality,
+        is_label_issue=decisions.is_issue,
+        actions=list(map(ACTIONS.__getitem__, decisions.action.tolist())),
         predicted_labels=predicted,
-        reasons=list(map(mixes.__getitem__, (outcome.reasons << torch.arange(len(REASONS))).sum(1).tolist())),
-        duplicate_of=duplicate_of,
+        reasons=list(map(mixes.__getitem__, (decisions.reasons << torch.arange(len(REASONS))).sum(1).tolist())),
+        duplicate_of=ids_of(rows.duplicate_of, rows.duplicate_of != torch.arange(len(rows))),
+        groups=ids_of(rows.groups, torch.bincount(rows.groups)[rows.groups] > 1),
+        weights=decisions.weight,
+        rules=list(map(list(RULE_MEANINGS).__getitem__, decisions.rule.tolist())),
         digests=job.inputs.data.digests,
         extra=with_splits(listing.extra, listing.splits),
         files=pictures[1] if pictures else listing.files,
-        summary=summarise(job, found, outcome, method.to_json()),
+        summary=summarise(job, found, method.to_json()),
     )
-    return Result(job, found, outcome, purified)
+    if crossing := describe_crossing(purified.summary):
+        reporter.warn(crossing)
+    return Result(job, found, purified)

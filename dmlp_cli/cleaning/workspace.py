@@ -43,20 +43,22 @@ class Workspace:
 
     @cached_property
     def findings(self) -> Findings:
-        return Findings.of(self.memory.inputs.data)
+        request = self.memory.request
+        return Findings.of(self.memory.inputs.data, request.group_column, request.skip_duplicates)
 
-    def job(self, reporter: Reporter) -> Job:
-        job = build_job(self.memory.with_verdicts(reporter), self.findings, reporter)
+    def job(self, method: Method, reporter: Reporter) -> Job:
+        job = build_job(self.memory.with_verdicts(reporter), self.findings, reporter, method.preset == "auto")
         check_order(job, self.memory.request)
         return job
 
     def solve(self, method: Method, reporter: Reporter) -> Result:
         """With the tuned networks' scores, if the method asks for them and the folder has them."""
-        job = self.job(reporter)
-        scores = adapted.load(self.folder, job, method.seed) if method.adapt else None
-        if method.adapt and not scores:
+        job = self.job(method, reporter)
+        if method.adapt and (logits := adapted.load(self.folder, job, method.seed)) is not None:
+            job = adapted.with_scores(job, logits)
+        elif method.adapt:
             reporter.warn("The networks were tuned on other data, and are not used. Run dmlp purify --adapt again.")
-        return solve(job, method, reporter, scores)
+        return solve(job, method, reporter)
 
     def write(self, result: Result, report: bytes, reporter: Reporter) -> None:
         folder, labels = self.folder, self.folder / LABELS
@@ -66,9 +68,7 @@ class Workspace:
             # Only labels and actions become verdicts. Notes and other changes live on in the copy.
             copy = next(path for n in count(1) if not (path := folder / EDITED / f"labels-{n}.csv").exists())
             writing.write_file(copy, partial(shutil.copyfile, labels))
-            reporter.note(
-                f"{labels} had been edited. Its verdicts are in {self.memory.file.path}, and it is kept as {copy}."
-            )
+            reporter.note(f"{labels} had been edited, and is kept as {copy}. Only labels and actions carry over.")
         self.memory.save()
         own = {"request": self.memory.request.to_json(folder), "verdicts": digest_of_verdicts(folder)}
         result.purified.summary["inputs"] |= own | {"made_in": str(folder.resolve()), "renamed": self.memory.renamed}

@@ -14,7 +14,7 @@ from dmlp_cli.cli.terminal import TerminalReporter, finish, percent, say
 from dmlp_cli.settings import DEFAULT_ENCODER, ENCODING_HELP, PaperSettings, TableOptions
 
 Unlabelled = Annotated[list[str] | None, Option(help="A label that means no label, such as Skip or -1. Repeatable.")]
-Votes = Annotated[Path | None, Option(help="Several opinions an image: a table of id, label and, if known, annotator.")]
+Votes = Annotated[Path | None, Option(help="Several votes an image: a table of id, label and, if known, annotator.")]
 CheckOrder = Annotated[bool, Option(help="Stop if the labels are at chance on embeddings from other tools.")]
 
 
@@ -121,6 +121,12 @@ def purify(
     val_features: Annotated[
         Path | None, Option(help="Features of trusted images that are not in the data set.")
     ] = None,
+    group_column: Annotated[
+        str | None, Option(help="Rows with one value in it are related, such as a patient's. patient_id needs no flag.")
+    ] = None,
+    skip_duplicates: Annotated[
+        bool, Option("--skip-duplicates", help="Do not search the images for near-duplicates and variants.")
+    ] = False,
     forget: Annotated[
         list[str] | None,
         Option(
@@ -128,7 +134,7 @@ def purify(
         ),
     ] = None,
     adapt: Annotated[
-        bool, Option("--adapt", help="Tune the encoder on this data, and purify again. Takes minutes.")
+        bool, Option("--adapt", help="Tune the encoder on this data, as one more scorer. Takes minutes.")
     ] = False,
     preset: Annotated[Literal["auto", "paper"], Option(help="paper is Algorithm 1 as published.")] = "auto",
     out: Annotated[Path, Option(help="The folder to write.")] = Path("purified"),
@@ -143,13 +149,15 @@ def purify(
     tables: TableOptions = TableOptions(),
     paper: PaperSettings = PaperSettings(),
 ) -> None:
-    """Repair the labels, and find copies, leaks and junk. Trusted labels are optional, and make it surer."""
+    """Repair the labels, and find near-duplicates, leaks and outliers. Trusted labels are optional, and help."""
     result = api.purify(
         features,
         val=val,
         labels=labels,
         votes=votes,
         val_features=val_features,
+        group_column=group_column,
+        skip_duplicates=skip_duplicates,
         forget=forget or (),
         adapt=adapt,
         preset=preset,
@@ -228,7 +236,7 @@ def demo(
     overwrite: flags.Overwrite = False,
     json: flags.Json = False,
 ) -> None:
-    """Run the whole job on handwritten digits with wrong labels, copies and junk planted. Needs no network."""
+    """Run the whole job on handwritten digits with planted wrong labels, duplicates and outliers. Needs no network."""
     from dmlp_cli.pipeline.demo import demo
 
     result = demo(out, seed=seed, device=device, overwrite=overwrite, reporter=TerminalReporter())

@@ -51,6 +51,12 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
         say(f"Labels right, with 95% intervals: {before} before, {after} after.")
     say(assessment["reason"], "" if assessment["verdict"] == "improved" else "yellow")
     _describe_adapting(summary)
+    if pairs := summary.get("indistinct_classes"):
+        heading = "The features cannot tell these apart, so no row moved between them. Each pair may be one class:"
+        say(listed(heading, [f"{first!r} and {second!r}" for first, second in pairs]), "yellow")
+    if (groups := summary.get("groups")) and groups["count"]:
+        by_column = f", by their pictures and by {groups['column']!r}" if groups["column"] else ""
+        say(f"{groups['rows']:,} images are related, in {groups['count']:,} groups{by_column}. No group judges itself.")
     if summary["shrunk"]:
         sizes = dict(
             zip(summary["classes"], zip(summary["rows_before"], summary["rows_after"], strict=True), strict=True)
@@ -72,10 +78,8 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
 
 
 def _describe_adapting(summary: dict[str, Any]) -> None:
-    if choice := summary.get("adapted"):
-        counts = "gained {better:,} and lost {worse:,} of {rows:,}".format(**choice["comparison"])
-        outcome = "the tuned encoder's" if choice["is_used"] else "those of the frozen encoder"
-        say(f"Adapting {counts} {choice['judged_on']}, so the labels are {outcome}.")
+    if adapted := summary.get("adapted"):
+        say(f"The tuned networks are one of the scorers, with a stacking weight of {adapted.get('weight', 0):.2f}.")
     elif summary.get("suggests_adapting"):
         say(
             f"About {percent(summary['remaining_noise_rate'])} of the labels may still be wrong, since the features "
@@ -90,12 +94,15 @@ def _describe_reasons(summary: dict[str, Any]) -> None:
 
 def _describe_conflicts_and_sources(summary: dict[str, Any]) -> None:
     if count := summary["copies"]["in_conflict"]:
-        say(f"\n{count:,} groups of copies were given different labels (summary.json lists them):")
+        say(f"\n{count:,} sets of near-duplicates were given different labels (summary.json lists them):")
         for group in summary["copies"]["conflicts"][:CONFUSIONS_SHOWN]:
             given = [f"{name} ({label or 'no label'})" for name, label in group["given"].items()]
             say(f"  {group['label']}: {', '.join(given[:COPIES_SHOWN])}{' and more' * (len(given) > COPIES_SHOWN)}")
     if sources := summary["sources"][:CONFUSIONS_SHOWN]:
-        say("\nLeast reliable sources:", "yellow" if any(each["is_unreliable"] for each in sources) else "")
+        say(
+            "\nLeast reliable annotators and suppliers:",
+            "yellow" if any(each["is_unreliable"] for each in sources) else "",
+        )
         rows = (
             (
                 each["column"],

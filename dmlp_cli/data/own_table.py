@@ -11,6 +11,7 @@ from dmlp_cli.data.images.sources import Shards, open_images
 from dmlp_cli.data.row_edits import RowEdits, plan_edits
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.stored.purified import Purified
+from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.data.tables.label_column import Labelled
 from dmlp_cli.data.tables.rewriting import rewrite_table
 from dmlp_cli.data.tables.table import read_split_tables
@@ -45,16 +46,26 @@ def write_own_table(
             numbers, new = {each.strip(): str(number) for number, each in enumerate(classes)}, files[name][1].labels
             new.update({row: numbers.get(label, label) for row, label in new.items()})
     else:
-        raise DmlpError(
-            "These labels came from class folders, or from a table that is not on record. Use purified/labels.csv, "
-            "or run dmlp purify again with the table as --labels."
-        )
+        _write_new_table(purified, labels, out, overwrite)
+        return
     sources = [folder / name for name in files]
     for name in files:
         writing.check_replaceable((out / name).parent, [Path(name).name], overwrite, sources)
     for name, (options, edits) in files.items():
         writer = partial(_rewrite, folder / name, options, edits)
         writing.write_files((out / name).parent, {Path(name).name: writer}, overwrite)
+
+
+def _write_new_table(purified: Purified, labels: Mapping[str, str], out: Path, overwrite: bool) -> None:
+    """Class folders have no table, so they get one that `--labels` reads."""
+    rows = [row for row, action in enumerate(purified.actions) if action != "drop"]
+    columns = {
+        "id": purified.ids,
+        "label": list(map(labels.get, purified.ids, purified.given_labels)),
+        **purified.extra,
+    }
+    kept = {name: [cells[row] for row in rows] for name, cells in columns.items()}
+    writing.write_files(out, {"labels.csv": partial(write_csv, columns=kept)}, overwrite)
 
 
 def _by_file(edits: RowEdits, parts: Mapping[str, Labelled], reporter: Reporter) -> Files:

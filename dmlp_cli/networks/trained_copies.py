@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dmlp_cli.audit.grouping import group_copies
+from dmlp_cli.audit.related import find_related
 from dmlp_cli.audit.unusable import find_blank_and_dark
 from dmlp_cli.data.stored.feature_file import features_header, open_features
 from dmlp_cli.data.stored.matrix import Matrix, open_matrix
@@ -55,10 +55,10 @@ def find_trained_copies(
             return None
         both = features and _Stacked(matrix.keeping(trained), features)
         if sketches and own and own.sketches:
-            groups = group_copies(both, _Stacked(own.sketches.keeping(trained), sketches))[len(trained) :]
+            groups = find_related(both, _Stacked(own.sketches.keeping(trained), sketches)).duplicates[len(trained) :]
             groups[find_blank_and_dark(sketches)[0]] = len(trained)
         elif both:
-            groups = group_copies(both, None)[len(trained) :]
+            groups = find_related(both, None).duplicates[len(trained) :]
         else:
             return None
         rows = (groups < len(trained)).nonzero()[:, 0]

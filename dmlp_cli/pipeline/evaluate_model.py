@@ -32,6 +32,7 @@ from dmlp_cli.paths import PathLike, optional_path
 from dmlp_cli.pipeline.predict import Predictions, classify, run_model
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import TableOptions
+from dmlp_cli.terms import describe_crossing
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ def _score_own_split(
     purified = read_purified(folder, tables.encoding)
     warn_if_older(model_folder, model.training, reporter)
     check_current(purified, folder, reporter)
+    if crossing := describe_crossing(purified.summary):
+        reporter.warn(crossing)
     labels = [
         "" if action in LEFT_OUT else label for label, action in zip(purified.labels, purified.actions, strict=True)
     ]

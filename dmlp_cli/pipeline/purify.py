@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from dmlp_cli.cleaning.adapted import with_scores
 from dmlp_cli.cleaning.findings import Findings
 from dmlp_cli.cleaning.fitting import Method, Preset
 from dmlp_cli.cleaning.inputs import Inputs
@@ -38,6 +39,8 @@ def purify(
     val_features: PathLike | None = None,
     unlabelled: Sequence[str] = (),
     new_classes: Sequence[str] = (),
+    group_column: str | None = None,
+    skip_duplicates: bool = False,
     forget: Sequence[str] = (),
     adapt: bool = False,
     preset: Preset = "auto",
@@ -65,16 +68,18 @@ def purify(
         tables,
         check_order,
         [forget] if isinstance(forget, str) else forget,
+        group_column,
+        skip_duplicates,
     )
     method = Method(preset, paper, seed, choose_device(device), adapt)
     with writing.sole_writer(Path(out)):
         workspace = Workspace.open(Path(out), request, overwrite, reporter)
-        job, scores = workspace.job(reporter), None
+        job = workspace.job(method, reporter)
         if adapt:
             from dmlp_cli.training.adaptation import tuned_scores  # slow to import
 
-            scores = tuned_scores(job, method, Path(out), reporter)
-        result = solve(job, method, reporter, scores)
+            job = with_scores(job, tuned_scores(job, method, Path(out), reporter))
+        result = solve(job, method, reporter)
         workspace.write(result, report_of(result, reporter), reporter)
     return result.purified
 
@@ -86,6 +91,8 @@ def purify_arrays(
     *,
     unlabelled: Sequence[object] = (),
     new_classes: Sequence[object] = (),
+    groups: Sequence[object] | ArrayLike | None = None,
+    skip_duplicates: bool = False,
     seed: int = 0,
     device: str | None = None,
 ) -> Purified:
@@ -97,8 +104,13 @@ def purify_arrays(
     verdicts = {int(row): Verdict(as_text(np.asarray(label).item()), True) for row, label in (trusted or {}).items()}
     if wrong := [row for row, verdict in verdicts.items() if not (0 <= row < len(names) and verdict.label)]:
         raise DmlpError(f"trusted[{wrong[0]}] must be a label for one of the rows 0 to {len(names) - 1}.")
-    data = FeatureSet(matrix, Listing(list(map(str, range(len(names)))), names), matrix.fingerprint())
+    columns = (
+        {} if groups is None else {"groups": [as_text(each) for each in np.asarray(groups, dtype=object).tolist()]}
+    )
+    if columns and len(columns["groups"]) != len(names):
+        raise DmlpError(f"labels has {len(names):,} rows and groups has {len(columns['groups']):,}.")
+    data = FeatureSet(matrix, Listing(list(map(str, range(len(names)))), names, None, columns), matrix.fingerprint())
     reporter = Reporter()
     inputs = Inputs(data, verdicts, [*map(as_text, new_classes)]).without_labels([*map(as_text, unlabelled)], reporter)
-    job = build_job(inputs, Findings.of(data), reporter)
+    job = build_job(inputs, Findings.of(data, next(iter(columns), None), skip_duplicates), reporter)
     return solve(job, Method(seed=seed, device=choose_device(device)), reporter).purified

@@ -92,9 +92,11 @@ def select(
         except OtherLabels:  # the default folder may belong to another set of labels, and is then left out
             memory = Memory(Path(os.devnull), loaded, False, reporter)
         inputs = memory.with_verdicts(reporter)
-        job = build_job(inputs, Findings.of(inputs.data), reporter)
+        job = build_job(
+            inputs, Findings.of(inputs.data, memory.request.group_column, memory.request.skip_duplicates), reporter
+        )
         check_job_order(job, request)
-        if not job.problem.untrusted.any():
+        if not (job.problem.untrusted & job.problem.fitted).any():
             raise DmlpError("Every row is already verified.")
 
         count = count or min(MOST_BY_DEFAULT, max(FEWEST_BY_DEFAULT, DEFAULT_PER_CLASS * len(job.classes)))

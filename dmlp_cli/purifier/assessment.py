@@ -7,20 +7,13 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from dmlp_cli.purifier.problem import UNLABELLED, Bias, Problem
+from dmlp_cli.purifier.problem import Problem, Validation
 
 FEWEST_ROWS = 20
 Z_95 = 1.96
 GAIN_LEVEL = 0.05
 # Leaving labels alone is the safe side, so weaker evidence is enough for it.
 HARM_LEVEL = 0.1
-UNFAIR_LEVEL = 3e-7
-BIASES = {
-    "corrections": "are all corrections, in data whose labels are not all wrong",
-    "confirmations": "are all confirmations, in data that has wrong labels",
-    "doubtful": "have more doubtful labels than the rest of the data",
-    "easy": "have fewer doubtful labels than the rest of the data",
-}
 
 
 @dataclass(frozen=True)
@@ -75,21 +68,22 @@ class Assessment:
         return self.verdict == "harmful"
 
 
-def assess(problem: Problem, held_out: Tensor | None, bias: Bias | None = None) -> Assessment:
+def assess(problem: Problem, validation: Validation | None) -> Assessment:
     trusted = problem.trusted
     if not len(trusted):
         return _unverified(
             "there are no trusted labels, so dmlp assumed that most of each class is right. A few dozen "
             "trusted labels (see dmlp review) would pin down the noise rate, and measure the gain"
         )
-    if bias:
+    if validation is None:
+        return _unverified("this preset fits every trusted row, which leaves none to score it on")
+    if validation.unfair_because:
         return _unverified(
-            f"the trusted rows {BIASES[bias]}, so they are no fair sample. "
+            f"the trusted rows {validation.unfair_because}, so they are no fair sample. "
             "They taught the classes, but not the noise rate"
         )
-    if held_out is None:
-        return _unverified("this preset fits every trusted row, which leaves none to score it on")
-    given, truth, guess = (values[trusted.fair] for values in (problem.trusted_given, trusted.labels, held_out))
+    columns = problem.trusted_given, trusted.labels, validation.labels
+    given, truth, guess = (values[trusted.is_random] for values in columns)
     rows = len(truth)
     if rows < FEWEST_ROWS:
         return _unverified(
@@ -97,14 +91,12 @@ def assess(problem: Problem, held_out: Tensor | None, bias: Bias | None = None) 
         )
 
     found, was_right, is_right = Comparison.of(guess, given, truth), given == truth, guess == truth
-    counts = f"on {rows:,} held-out trusted rows, purifying fixed {found.better:,} labels and broke {found.worse:,}"
+    counts = (
+        f"on {rows:,} cross-validated trusted rows, purifying fixed {found.better:,} labels and broke {found.worse:,}"
+    )
     before = Estimate.of(was_right)
     if found.is_harmful:
         return Assessment("harmful", f"The given labels were left alone: {counts}.", rows, before, before)
-    if spread_differs(given, problem.given, problem.classes):
-        return _unverified(
-            f"{counts}, but their given labels are not spread like the data set's, so they are no fair sample"
-        )
     if found.is_gain:
         return Assessment("improved", f"The gain is verified: {counts}.", rows, before, Estimate.of(is_right))
     return Assessment(
@@ -121,17 +113,3 @@ def chance_of_at_least(heads: int, tosses: int) -> float:
     counts = torch.arange(heads, tosses + 1, dtype=torch.float64)
     ways = math.lgamma(tosses + 1) - (counts + 1).lgamma() - (tosses - counts + 1).lgamma()
     return float((ways - tosses * math.log(2)).exp().sum())
-
-
-def spread_differs(sample: Tensor, population: Tensor, classes: int) -> bool:
-    """Whether a chi-squared test is sure that the sample's labels were not drawn from the population's."""
-    seen, sizes = (
-        torch.bincount(labels - UNLABELLED, minlength=classes + 1).double() for labels in (sample, population)
-    )
-    # Classes too rare for the test are pooled with their neighbours in size, five expected rows to a pool.
-    expected, order = (sizes * (len(sample) / len(population))).sort()
-    pools = (expected.cumsum(0) // 5).unique(return_inverse=True)[1]
-    seen, expected = (torch.bincount(pools, counts) for counts in (seen[order], expected))
-    seen, expected = seen[expected >= 1], expected[expected >= 1]
-    freedom, statistic = expected.new_tensor(max(1, len(expected) - 1)), ((seen - expected).square() / expected).sum()
-    return bool(torch.special.gammaincc(freedom / 2, statistic / 2) < UNFAIR_LEVEL)

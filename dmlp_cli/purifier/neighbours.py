@@ -29,8 +29,8 @@ class Neighbours(NamedTuple):
     similarity: Tensor
 
 
-def nearest(points: Tensor, count: int, rows_per_cell: int = ROWS_PER_CELL) -> Neighbours:
-    """The nearest other rows. `points` are unit length and in random order.
+def nearest(points: Tensor, count: int, rows_per_cell: int = ROWS_PER_CELL, groups: Tensor | None = None) -> Neighbours:
+    """The nearest other rows, or rows of other `groups`. `points` are unit length and in random order.
 
     Rows are clustered into cells. Each is a candidate in its few nearest cells, and searches its own.
     """
@@ -46,6 +46,9 @@ def nearest(points: Tensor, count: int, rows_per_cell: int = ROWS_PER_CELL) -> N
         targets = _padded_rows(points, candidates, 256)
         for part in rows.split(2048):
             similarity = (_padded_rows(points, part, 64) @ targets.T)[: len(part), : len(candidates)].float()
+            if groups is not None:  # only the row itself stays, in first place
+                similarity.masked_fill_(groups[part, None] == groups[candidates], -torch.inf)
+                similarity.masked_fill_(part[:, None] == candidates, 2)
             top = similarity.topk(count + 1, dim=1)
             best, cosines[part] = candidates[top.indices], top.values[:, 1:]
             # Drop the row itself, which duplicates can push from first place.
@@ -60,11 +63,12 @@ def chance_distance(points: Tensor, rows: int) -> float:
     """
     probe = normalize(points[:PROBE_ROWS].float())
     distances, numbers = (1 - probe @ probe.T).fill_diagonal_(2), torch.arange(len(probe), device=probe.device)
+    sizes = [max(2, size * min(len(probe), GROUP_SIZES[1]) // GROUP_SIZES[1]) for size in GROUP_SIZES]
     small, large = (
         float(distances.masked_fill(numbers // size != numbers[:, None] // size, 2).amin(1).quantile(0.75))
-        for size in GROUP_SIZES
+        for size in sizes
     )
-    steps = math.log(max(1, rows / GROUP_SIZES[1]), GROUP_SIZES[1] / GROUP_SIZES[0])
+    steps = math.log(max(1, rows / sizes[1]), GROUP_SIZES[1] / GROUP_SIZES[0])
     return min(1, large) * (large / small) ** (STEEPER * steps) if large > RESOLUTION else 0.0
 
 

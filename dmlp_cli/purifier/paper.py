@@ -153,4 +153,6 @@ def purify_paper(
     weights = algorithm.classifier.values.cpu()
     weight = weights[:, :-1].double() / algorithm.length
     weight, bias = weight.float(), (weights[:, -1] - weight @ algorithm.centre.cpu().double()).float()
-    return Posterior(top_classes, top_probabilities, of_given, weight, bias, None).pin(problem.trusted)
+    return Posterior(top_classes, top_probabilities, of_given, weight, bias).pin(
+        problem.trusted.rows, problem.trusted.labels
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -11,13 +11,11 @@ from dmlp_cli.tensors import all_except
 
 UNLABELLED = -1
 OUTSIDE = -1
-UNKNOWN = -1
+ANONYMOUS = -1
 SOFT_LABELS_KEPT = 5
-# A noise rate that cannot be told from none.
-CLEAN_BELOW = 0.005
+# The logit of a class that is ruled out.
+NEVER = -1e4
 
-Bias = Literal["corrections", "confirmations", "doubtful", "easy"]
-"""How rows that were said to be drawn at random differ from a fair sample."""
 OnProgress = Callable[[float], None]
 """Called with the share of the work that is done."""
 
@@ -32,7 +30,7 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True)
-class _Some:
+class Subset:
     whole: Rows
     rows: Tensor
 
@@ -51,9 +49,9 @@ class Trusted:
     features: Tensor
     labels: Tensor
     rows: Tensor
-    """The example's row in the data set, or OUTSIDE."""
-    fair: Tensor
-    """Whether it was drawn at random from the data set. Estimates use only those that were."""
+    """The example's row in the problem, or OUTSIDE."""
+    is_random: Tensor
+    """Whether it was randomly sampled from the data set. Estimates use only those that were."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -63,20 +61,23 @@ class Trusted:
         return cls(features[rows], labels, rows, torch.ones(len(rows), dtype=torch.bool))
 
 
-class Opinions(NamedTuple):
-    """Labels that stand in for some rows' given ones: several for a row, or from a known source, or both."""
+class Annotations(NamedTuple):
+    """Labels that stand in for some rows' given ones: several for a row, or from a known annotator, or both."""
 
     rows: Tensor
     labels: Tensor
-    sources: Tensor
-    """A number for each annotator or supplier, or UNKNOWN."""
+    annotators: Tensor
+    """A number for each annotator or supplier, or ANONYMOUS."""
+
+    def keeping(self, chosen: Tensor) -> "Annotations":
+        return Annotations(*(each[chosen] for each in self))
 
 
 @dataclass(frozen=True)
 class Problem:
     features: Rows
     given: Tensor
-    """A class number for each row, or UNLABELLED."""
+    """A class number for each row, or UNLABELLED. Where a row has annotations, it is the commonest."""
     classes: int
     trusted: Trusted
     placeholders: tuple[int, ...] = ()
@@ -85,39 +86,54 @@ class Problem:
     """Classes, such as -1, that are placeholders unless they cluster as the others do."""
     sure_classes: tuple[int, ...] = ()
     """Classes that are never taken for placeholders."""
-    opinions: Opinions | None = None
-    """Where a row has any, `given` is the commonest."""
+    annotations: Annotations | None = None
+    groups: Tensor | None = None
+    """A number that related rows share. They never judge one another."""
+    unfitted: Tensor | None = None
+    """A mask of the rows of weight 0, such as held-out ones, which are judged and teach nothing."""
+    scores: tuple[Tensor, ...] = ()
+    """Further scorers' out-of-fold logits, each (rows, classes)."""
 
     @property
     def trusted_given(self) -> Tensor:
         """The given label of each trusted example; UNLABELLED for one from outside."""
-        rows = self.trusted.rows
-        return torch.where(rows == OUTSIDE, UNLABELLED, self.given[rows])
-
-    def keeping(self, is_kept: Tensor) -> "Problem":
-        """Only these rows, and the trusted examples from outside."""
-        rows, place = is_kept.nonzero()[:, 0], torch.cat([is_kept.cumsum(0) - 1, torch.tensor([OUTSIDE])])
-        trusted, opinions = self.trusted, self.opinions
-        stays = is_kept[trusted.rows] | (trusted.rows == OUTSIDE)
-        trusted = Trusted(
-            trusted.features[stays], trusted.labels[stays], place[trusted.rows[stays]], trusted.fair[stays]
-        )
-        if opinions:
-            opinions = Opinions(
-                *(each[is_kept[opinions.rows]] for each in opinions._replace(rows=place[opinions.rows]))
-            )
-        return replace(
-            self, features=_Some(self.features, rows), given=self.given[rows], trusted=trusted, opinions=opinions
-        )
+        return torch.where(self.trusted.rows == OUTSIDE, UNLABELLED, self.given[self.trusted.rows])
 
     @property
     def untrusted(self) -> Tensor:
         return all_except(len(self.given), self.trusted.rows[self.trusted.rows != OUTSIDE])
 
+    @property
+    def fitted(self) -> Tensor:
+        return torch.ones_like(self.given, dtype=torch.bool) if self.unfitted is None else ~self.unfitted
+
+    def fitting_only(self, is_kept: Tensor) -> "Problem":
+        """With the other rows at weight 0, and without their trusted labels."""
+        stays = is_kept[self.trusted.rows] | (self.trusted.rows == OUTSIDE)
+        trusted = Trusted(*(each[stays] for each in vars(self.trusted).values()))
+        return replace(self, trusted=trusted, unfitted=~(self.fitted & is_kept))
+
+    def without_unfitted(self) -> "Problem":
+        """Only the features and labels of the fitted rows, as the paper's preset takes them."""
+        rows, place = self.fitted.nonzero()[:, 0], torch.cat([self.fitted.cumsum(0) - 1, torch.tensor([OUTSIDE])])
+        trusted = replace(self.trusted, rows=place[self.trusted.rows])
+        return Problem(Subset(self.features, rows), self.given[rows], self.classes, trusted)
+
+
+class Validation(NamedTuple):
+    """For each trusted example: its likeliest class in a fit that did not see its trusted label."""
+
+    labels: Tensor
+    confidence: Tensor
+    given: Tensor
+    """Its given label. For an example from outside, the label that the data set was found to use for its class."""
+    unfair_because: str = ""
+    """Why the rows that were said to be randomly sampled cannot have been."""
+
 
 @dataclass(frozen=True)
 class Posterior:
-    """A purifier's belief about each row, on the CPU."""
+    """A purifier's soft label for each row, on the CPU. The paper's preset has only the first five fields."""
 
     top_classes: Tensor
     """(rows, k), most likely first."""
@@ -127,34 +143,23 @@ class Posterior:
     weight: Tensor
     """(classes, width): with `bias`, the EAC classifier on the raw features."""
     bias: Tensor
-    held_out: Tensor | None
-    """For each trusted example, the label from a fit that did not see its trusted label."""
-    trusted_bias: Bias | None = None
+    validation: Validation | None = None
     noise_range: tuple[float, float] | None = None
     """A 95% interval on the share of wrong labels among the rows that were not hand-picked."""
     placeholders: Tensor | None = None
     """(classes,): labels that were taken to mean "no label"."""
-    in_core: Tensor | None = None
-    """(rows,): whether most of the row's neighbours were given its label, far beyond chance."""
+    separation: Tensor | None = None
+    """(classes, classes): in standard errors, how well the scorers tell the rows of two given labels apart."""
     neighbours: Tensor | None = None
     """(rows, count), nearest first."""
+    stacking_weights: tuple[float, ...] = ()
 
-    def pin(self, trusted: Trusted) -> "Posterior":
-        """Make each trusted row's soft label its trusted one."""
-        inside = trusted.rows != OUTSIDE
-        rows, labels = trusted.rows[inside], trusted.labels[inside]
+    def pin(self, rows: Tensor, labels: Tensor) -> "Posterior":
+        """Make these the rows' soft labels."""
+        rows, labels = rows[rows != OUTSIDE], labels[rows != OUTSIDE]
         self.top_classes[rows] = (labels[:, None] + torch.arange(self.top_classes.shape[1])) % len(self.bias)
         self.top_probabilities[rows] = torch.eye(self.top_classes.shape[1])[0]
         return self
-
-    def agreeing_with(self, labels: Tensor, confidence: Tensor, is_rejected: bool) -> "Posterior":
-        """Where the labels overrule this fit, a row's soft label is its label alone, at its confidence."""
-        overruled = (self.top_classes[:, 0] != labels) | is_rejected
-        classes, probabilities = self.top_classes.clone(), self.top_probabilities * ~overruled[:, None]
-        # The old first class takes the label's place, if the label had one.
-        classes = torch.where(classes == labels[:, None], classes[:, :1], classes)
-        classes[:, 0], probabilities[:, 0] = labels, confidence
-        return replace(self, top_classes=classes, top_probabilities=probabilities)
 
 
 def summarise(probabilities: Tensor, given: Tensor) -> tuple[Tensor, Tensor, Tensor]:

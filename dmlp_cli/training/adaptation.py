@@ -2,43 +2,42 @@
 
 import gc
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from dmlp_cli import registry
 from dmlp_cli.cleaning import adapted
 from dmlp_cli.cleaning.fitting import Method
+from dmlp_cli.cleaning.fitting import fit as fit_job
 from dmlp_cli.cleaning.job import Job
 from dmlp_cli.data.stored import formats, writing
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import as_current, for_purifier
 from dmlp_cli.networks.encoders import has_weights, load_unchanged
 from dmlp_cli.networks.network import frozen_network
-from dmlp_cli.progress import Reporter
-from dmlp_cli.purifier.assessment import Comparison
-from dmlp_cli.purifier.auto.loop import fit_classifier, purify_auto
-from dmlp_cli.purifier.problem import UNLABELLED
+from dmlp_cli.progress import Reporter, Silent
+from dmlp_cli.purifier.auto.loop import fit_classifier
+from dmlp_cli.purifier.auto.shard import deal, groups_of
 from dmlp_cli.settings import DEFAULT_METHOD, Optimisation
 from dmlp_cli.specs import Encoder
-from dmlp_cli.tensors import linear_layer, random_order
+from dmlp_cli.tensors import linear_layer, mask_of
 from dmlp_cli.training import plan
 from dmlp_cli.training.driver import Driver
 from dmlp_cli.training.image_store import ImageStore
 from dmlp_cli.training.loop import fit, start_method
 from dmlp_cli.training.mirroring import can_mirror
-from dmlp_cli.training.supervision import Supervision
+from dmlp_cli.training.supervision import Supervision, soft_labels_of
 
 FOLDS = 4
 UNFINISHED = ".adapting"
 
 
-def tuned_scores(job: Job, method: Method, folder: Path, reporter: Reporter) -> adapted.Scores:
+def tuned_scores(job: Job, method: Method, folder: Path, reporter: Reporter) -> Tensor:
     """Finished folds and epochs are kept in `folder`, and a later run goes on from them."""
-    if found := adapted.load(folder, job, method.seed):
+    if (found := adapted.load(folder, job, method.seed)) is not None:
         reporter.note("The networks that were tuned earlier are used again.")
         return found
     record, pictures = job.inputs.data.encoder, job.inputs.pictures
@@ -50,26 +49,21 @@ def tuned_scores(job: Job, method: Method, folder: Path, reporter: Reporter) -> 
     encoder = load_unchanged(record, "Adapting")[0]
     if not has_weights(encoder):  # features of version 1 do not record it
         raise DmlpError(f"--adapt has nothing to tune: the encoder {record.name} has no weights.")
-    files = [pictures[1][row] for row in job.fitted.tolist()]
     with as_current(method.device):
-        store = ImageStore.load(pictures[0], files, encoder.preprocessing, method.device, reporter)
+        store = ImageStore.load(*pictures, encoder.preprocessing, method.device, reporter)
     trusted = job.problem.trusted
     fingerprint = formats.fingerprint(
-        adapted.key(job, method.seed), job.fitted, job.problem.given, trusted.rows, trusted.labels
+        adapted.key(job, method.seed), job.rows.inverse, job.problem.given, trusted.rows, trusted.labels
     )
     tuner = _Tuner(job, method, encoder, store, fingerprint, reporter)
 
-    fold_of = random_order(len(job.fitted), method.seed) % FOLDS
-    scores = torch.zeros(2, len(job.fitted), job.problem.classes)
+    fold_of = deal(groups_of(job.problem)[job.rows.inverse], FOLDS, torch.Generator().manual_seed(method.seed))
+    found = torch.zeros(len(job.rows), job.problem.classes)
     for fold in range(FOLDS):
         is_left_out, place = fold_of == fold, folder / UNFINISHED / f"{fingerprint}-{fold}"
         with as_current(method.device):
-            scores[:, is_left_out] = tuner.scores(is_left_out, fold, place)
+            found[is_left_out] = tuner.scores(is_left_out, fold, place)
         gc.collect()  # a run and its learners refer to each other, which would keep the fold's network on the GPU
-    labelled = job.problem.given != UNLABELLED
-    tuned, linear = scores[:, labelled].argmax(2)
-    on_given = Comparison.of(tuned, linear, job.problem.given[labelled])
-    found = adapted.Scores(pad(scores[0], (0, 0, 0, 1))[job.place], on_given)
     adapted.save(folder, job, method.seed, found)
     shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
     return found
@@ -85,9 +79,9 @@ class _Tuner:
     reporter: Reporter
 
     def scores(self, is_left_out: Tensor, fold: int, place: Path) -> Tensor:
-        """(2, rows, classes): the logits of the tuned network and of the linear head, for the rows left out."""
-        if (done := place / "scores.safetensors").exists():
-            return formats.read_tensors(done)["scores"]
+        """(rows, classes): the logits of the tuned network, for the rows left out."""
+        if (done := place / "logits.safetensors").exists():
+            return formats.read_tensors(done)["logits"]
         driver, offer = self._driver(~is_left_out), registry.find("method", DEFAULT_METHOD)
         assert driver.head
         driver.flip = can_mirror(driver)
@@ -105,33 +99,30 @@ class _Tuner:
             return logits
 
         with torch.no_grad():
-            tuned = self.store.outputs(of_each_side, rows)
-            linear = driver.head(self.job.inputs.data.embeddings[self.job.fitted[rows]].float())
-        scores = torch.stack([tuned, linear])
-        writing.write_file(done, lambda path: formats.save_tensors(path, {"scores": scores}, {}))
-        return scores
+            logits = self.store.outputs(of_each_side, rows)
+        writing.write_file(done, lambda path: formats.save_tensors(path, {"logits": logits}, {}))
+        return logits
 
     def _driver(self, is_learned: Tensor) -> Driver:
         """These rows are purified by themselves, or the other rows' labels would reach the network through theirs."""
-        problem, rows, seed = self.job.problem.keeping(is_learned), is_learned.nonzero()[:, 0], self.method.seed
-        with torch.inference_mode():
-            posterior = purify_auto(problem, for_purifier(self.method.device), seed)
-        likeliest, mass = posterior.top_classes.clone(), posterior.top_probabilities.clone()
-        labels, features = likeliest[:, 0], self.job.inputs.data.embeddings.keeping(self.job.fitted[rows])
-        head = linear_layer(*fit_classifier(features, labels, problem.classes, for_purifier(self.method.device), seed))
-        prior, noise = torch.bincount(labels, minlength=problem.classes) / len(labels), float(1 - mass[:, 0].mean())
+        job, seed, device = self.job, self.method.seed, self.method.device
+        found = fit_job(
+            replace(job, problem=job.problem.fitting_only(is_learned[job.representatives])), self.method, Silent()
+        )
+        is_taken = is_learned & (found.decisions.weight > 0) & mask_of(len(is_learned), self.store.readable())
+        rows, classes = is_taken.nonzero()[:, 0], job.problem.classes
+        labels, weights, at = found.decisions.label[rows], found.decisions.weight[rows], job.rows.inverse[rows]
+        likeliest, mass = soft_labels_of(labels, found.posterior.top_classes[at], found.posterior.top_probabilities[at])
+        features = job.inputs.data.embeddings.keeping(rows)
+        head = linear_layer(*fit_classifier(features, labels, classes, for_purifier(device), seed, weights))
+        prior, noise = (
+            torch.bincount(labels, minlength=classes) / len(labels),
+            float(1 - found.decisions.confidence[rows].mean()),
+        )
         given = Supervision(
-            labels, torch.ones(len(rows)), prior, noise, problem.given, ~problem.untrusted, likeliest, mass
+            labels, weights, prior, noise, job.rows.given[rows], job.rows.verdict[rows] >= 0, likeliest, mass
         )
-
-        tune = plan.part_to_tune(self.method.device)
-        taken = torch.isin(rows, self.store.readable()).nonzero()[:, 0]
-        taken = (
-            taken[plan.sample_for_top(given.keeping(taken, rows.device), self.encoder, seed)]
-            if tune == "top"
-            else taken
-        )
+        tune = plan.part_to_tune(device)
+        taken = plan.sample_for_top(given, self.encoder, seed) if tune == "top" else torch.arange(len(rows))
         settings = plan.plan(Optimisation(tune=tune), self.encoder, len(taken), 1)
-        return Driver(
-            self.encoder, self.store, rows[taken], settings, given.keeping(taken, self.method.device), head=head
-        )
+        return Driver(self.encoder, self.store, rows[taken], settings, given.keeping(taken, device), head=head)

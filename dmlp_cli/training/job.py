@@ -59,7 +59,9 @@ class TrainingJob:
         given, features = self.data.supervision, self.embeddings()
         features = features.keeping(torch.arange(len(given.labels))[rows])
         return linear_layer(
-            *fit_classifier(features, given.labels[rows], given.classes, for_purifier(self.device), self.seed)
+            *fit_classifier(
+                features, given.labels[rows], given.classes, for_purifier(self.device), self.seed, given.weights[rows]
+            )
         )
 
     def typicality(self, embeddings: Rows, rows: Tensor | slice = slice(None)) -> Typicality:
@@ -70,11 +72,12 @@ class TrainingJob:
         """The purifier's classifier. It is fitted again if it has seen labels or rows that training must not."""
         source, stored = self.source, formats.read_tensors(self.source_folder / CLASSIFIER)
         summary, is_edited = source.summary, bool(source.edits) or len(source.ids) != source.summary["rows"]
-        # Version 1 stored the classifier even where its labels were rejected.
-        is_rejected = summary["format_version"] == 1 and summary["assessment"]["verdict"] in ("harmful", "withheld")
+        # Where labels overrule the purifier's fit, so must the head.
+        is_rejected = summary["assessment"]["verdict"] in ("harmful", "withheld")
         is_needed = is_edited or is_rejected or self.width != stored["weight"].shape[1]
-        if is_needed or summary.get("reasons", {}).get("outlier"):
-            with nullcontext() if is_needed else suppress(DmlpError):  # outliers hardly move it
+        withheld = (summary.get("rules", {}).get(name) for name in ("one_class", "indistinct_classes"))
+        if is_needed or summary.get("reasons", {}).get("outlier") or any(withheld):
+            with nullcontext() if is_needed else suppress(DmlpError):  # without the features, the stored one will do
                 return self.fitted_head()
         return linear_layer(stored["weight"], stored["bias"])
 

@@ -13,7 +13,7 @@ class Supervision:
 
     labels: Tensor
     weights: Tensor
-    """Below 1 for rows that the purifier left for review."""
+    """The column `weight` of labels.csv. Rows of weight 0 are left out."""
     class_prior: Tensor
     """(classes,): each class's estimated true share of the rows."""
     noise_rate: float
@@ -60,3 +60,12 @@ class FeatureTask(Supervision):
     """(rows, width) in float32. Reading needs the features file to be still there."""
     purifier_head: nn.Linear | None
     """The classifier that the purifier learned. None under --given-labels, since it has seen the purified ones."""
+
+
+def soft_labels_of(
+    labels: Tensor, likeliest: Tensor, mass: Tensor, is_certain: Tensor | bool = False
+) -> tuple[Tensor, Tensor]:
+    """The posterior's classes and probabilities. A label that is certain, or is not the posterior's, stands alone."""
+    is_hard = ((likeliest[:, 0] != labels) | (mass[:, 0] == 0) | is_certain)[:, None]
+    mass = torch.where(is_hard, torch.eye(mass.shape[1])[0], nn.functional.normalize(mass, p=1))
+    return torch.where(is_hard, labels[:, None], likeliest), mass

@@ -36,7 +36,8 @@ FILES = (LABELS, SUMMARY, REPORT, SOFT_LABELS, CLASSIFIER)
 COLUMNS = ("id", "label", "given_label", "confidence", "label_quality", "is_label_issue", "action")
 AS_WRITTEN = "as_written"
 # With the version that added each. In an earlier one, a column of that name is the user's own.
-LATER_COLUMNS = {"predicted_label": 2, "reasons": 2, "duplicate_of": 2, DIGEST_COLUMN: 3, AS_WRITTEN: 3}
+LATER_COLUMNS = {"predicted_label": 2, "reasons": 2, "duplicate_of": 2}
+LATER_COLUMNS |= dict.fromkeys(("group", "weight", "rule", DIGEST_COLUMN, AS_WRITTEN), 3)
 ACTIONS = ("trusted", "keep", "relabel", "review", "skipped", "drop")
 LEFT_OUT = ("skipped", "drop")
 REASONS = tuple(REASON_MEANINGS)
@@ -57,6 +58,9 @@ class Purified:
     predicted_labels: list[str]
     reasons: list[str]
     duplicate_of: list[str]
+    groups: list[str]
+    weights: Tensor
+    rules: list[str]
     digests: list[str]
     extra: dict[str, list[str]]
     files: list[str] | None
@@ -102,7 +106,16 @@ class Purified:
         own = (self.ids, self.labels, self.given_labels, as_decimals(self.confidence), as_decimals(self.label_quality))
         columns = dict(zip(COLUMNS, (*own, flags, self.actions), strict=True))
         written = list(map(cache(lambda *cells: str(Written(*cells))), self.actions, self.labels))
-        later = self.predicted_labels, self.reasons, self.duplicate_of, self.digests, written
+        later = (
+            self.predicted_labels,
+            self.reasons,
+            self.duplicate_of,
+            self.groups,
+            as_decimals(self.weights),
+            self.rules,
+            self.digests,
+            written,
+        )
         columns |= zip(LATER_COLUMNS, later, strict=True)
         for name, column in self.extra.items():
             columns[unused_name(name, columns)] = column
@@ -186,7 +199,7 @@ def read_purified(folder: Path, encoding: str | None = None, confirmed: Collecti
     given, confidence, quality, flags, actions = (extra.pop(name) for name in COLUMNS[2:])
 
     later = [extra.pop(name, None) if version >= added else None for name, added in LATER_COLUMNS.items()]
-    predicted, (reasons, duplicate_of, digests, written) = (
+    predicted, (reasons, duplicate_of, groups, weights, rules, digests, written) = (
         later[0] or table.labels,
         (each or [""] * len(given) for each in later[1:]),
     )
@@ -217,6 +230,9 @@ def read_purified(folder: Path, encoding: str | None = None, confirmed: Collecti
         predicted,
         reasons,
         duplicate_of,
+        groups,
+        numbers(weights).clamp(min=0),
+        rules,
         digests,
         extra,
         None,
@@ -231,8 +247,22 @@ def read_purified(folder: Path, encoding: str | None = None, confirmed: Collecti
         purified = _with_edits(
             purified, [was or now for was, now in zip(parsed, current, strict=True)], confirmed, table
         )
+    purified = replace(purified, weights=_weights_of(purified))
     renamed = formats.unpack(formats.read_tensors(folder / SOFT_LABELS, "files")["files"])
     return replace(purified, files=[renamed.get(name, name) for name in purified.ids]) if purified.images else purified
+
+
+def _weights_of(purified: Purified) -> Tensor:
+    """A row that a person has settled counts in full. Versions 1 and 2 stored none, and trained with these."""
+    weights = purified.weights
+    if weights.isnan().all():
+        is_copy, is_review = (
+            tensor_of(each, bool) for each in (map(bool, purified.duplicate_of), map("review".__eq__, purified.actions))
+        )
+        is_outlier = tensor_of(("outlier" in reasons for reasons in purified.reasons), bool)
+        weights = torch.where(is_review, purified.confidence.nan_to_num(1) / 2, 1) * ~(is_copy | is_outlier)
+    settled = [row for row in purified.edits if purified.actions[row] != "review" or row in purified.relabelled]
+    return weights.nan_to_num(1).index_fill(0, tensor_of(settled), 1)
 
 
 def _in_stored_rows(purified: Purified, stored: dict[str, Tensor]) -> Purified:

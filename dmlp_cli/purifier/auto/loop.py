@@ -1,175 +1,170 @@
 """The default purifier: IPC and EAC, with each row judged by models that did not see its label."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from dmlp_cli.purifier.auto import classifier, labels, rounds, screening
-from dmlp_cli.purifier.auto.beliefs import Beliefs
-from dmlp_cli.purifier.auto.evidence import NEVER, Evidence, Sources
-from dmlp_cli.purifier.auto.folds import Folds
-from dmlp_cli.purifier.auto.habits import Habits
+from dmlp_cli.purifier.auto import screening
+from dmlp_cli.purifier.auto.chains import Chains
+from dmlp_cli.purifier.auto.classifier import Eac
 from dmlp_cli.purifier.auto.memory import choose_storage
-from dmlp_cli.purifier.auto.ridge import Ridge
-from dmlp_cli.purifier.auto.rounds import Setting, State
-from dmlp_cli.purifier.auto.sample import Sample
-from dmlp_cli.purifier.auto.shard import Shard, shard_count
-from dmlp_cli.purifier.auto.tuning import Tuning
+from dmlp_cli.purifier.auto.noise import NoiseModel
+from dmlp_cli.purifier.auto.rate import RATES
+from dmlp_cli.purifier.auto.rounds import LAST_ROUNDS, ROUNDS, State
+from dmlp_cli.purifier.auto.separation import Separation
+from dmlp_cli.purifier.auto.shard import Shard, deal, groups_of, shard_count
+from dmlp_cli.purifier.auto.soft_labels import SoftLabels
+from dmlp_cli.purifier.auto.stacking import Sample
+from dmlp_cli.purifier.constants import Constants
 from dmlp_cli.purifier.problem import (
+    NEVER,
     OUTSIDE,
     UNLABELLED,
     OnProgress,
-    Opinions,
     Posterior,
     Problem,
     Rows,
     Trusted,
+    Validation,
     summarise,
 )
 from dmlp_cli.purifier.whitening import WHITENING_ROWS, Whitening
 from dmlp_cli.tensors import CPU
 
 INTERVAL = (0.025, 0.975)
+ROWS_FOR_A_RATE = 2048
 
 
 def purify_auto(
     problem: Problem,
     device: torch.device = CPU,
     seed: int = 0,
-    tuning: Tuning = Tuning(),
+    constants: Constants = Constants(),
     on_progress: OnProgress = lambda done: None,
 ) -> Posterior:
-    if problem.opinions and len(problem.opinions.rows) > len(problem.given):
-        tuning = replace(tuning, blind_rounds=tuning.blind_rounds + tuning.rounds_for_votes)
-    storage, generator = choose_storage(problem, device, tuning), torch.Generator().manual_seed(seed)
+    storage, generator = choose_storage(problem, device), torch.Generator().manual_seed(seed)
     whitening, shards = _split(problem, device, generator)
-    shard = Shard.load(problem, shards[0], whitening, generator, storage, tuning)
-    placeholders, bias = screening.find_placeholders(problem, shard), screening.find_bias(problem, shard)
-    setting = _setting(shard, whitening, placeholders, tuning, generator)
-    state = State.start(Folds.deal(problem, setting.shard.given[shard.trusted_at], bias, generator), setting)
+    shard = Shard.load(problem, shards[0][0], whitening, generator, storage, constants)
+    placeholders = screening.find_placeholders(problem, shard)
+    unfair_because = screening.unfair_because(problem.trusted, shard, problem.classes)
+    shard = _without(placeholders, shard)
+    chains = Chains.deal(problem.trusted, shard, not unfair_because, generator)
+    start = torch.zeros(len(chains), problem.classes, shard.stored.shape[1], device=device)
+    state = State(problem, shard, chains, placeholders, Eac(shard, start, ROUNDS + LAST_ROUNDS, generator))
 
-    for round_ in range(tuning.blind_rounds):
-        evidence = rounds.fit_models(state, setting, round_)
-        # Under an assumed rate, the given labels cannot say how far to believe the features.
-        worth = tuning.unverified_worth if round_ >= tuning.assumed_rounds else 0
-        sample = Sample.draw(evidence, state.folds, worth, tuning)
-        if round_ == tuning.assumed_rounds:
-            rounds.estimate_rate(state, sample, evidence, tuning)
-        rounds.blend(state, sample, tuning, is_first=round_ == 0)
-        rounds.substitute(state, evidence, setting)
-        on_progress((round_ + 1) / (tuning.blind_rounds + 1) / len(shards))
-    held_out = state.folds.held_out(state.beliefs, shard.trusted_at).argmax(1).cpu()
-    softening = sample.softening(state.noise, state.weights, tuning)
-    temperature, state = _temperature(state, sample, tuning), state.joined(setting)
+    separation = Separation(problem.classes)
+    for round_ in range(ROUNDS):
+        state.fit_scorers()
+        sample = state.stack(round_)
+        state.substitute(separation if round_ == 0 else None)
+        on_progress((round_ + 1) / (ROUNDS + 1) / len(shards))
+    confidence, guesses = state.labels.blind(chains, shard.trusted_at).cpu().max(1)
+    label_of = state.meant.cpu().argsort().mode(0).values[problem.trusted.labels]
+    given = torch.where(problem.trusted.rows == OUTSIDE, label_of, problem.trusted_given)
+    temperature = sample.temperature(state.noise, state.weights)
+    scale = _scale_of_eac(sample, state.noise)
+    state.join_chains()
 
-    parts = []
-    for number, rows in enumerate(shards):
+    parts: list[tuple[Tensor, ...]] = []
+    for number, (fitted, unfitted) in enumerate(shards):
         if number:  # later shards inherit the classifier and the noise model, and only settle their own labels
-            del shard, setting, evidence
-            shard = Shard.load(problem, rows, whitening, generator, storage, tuning)
-            setting = _setting(shard, whitening, placeholders, tuning, generator)
-            state.beliefs, state.habits = rounds.given_beliefs(state.folds, setting), Habits.unknown(setting.shard)
-            state.classifier = state.classifier.mean(0).expand(len(shard.fold_ends) - 1, -1, -1, -1)
-        for round_ in range(tuning.last_rounds + bool(number)):
-            evidence = rounds.fit_models(state, setting, None if number else tuning.blind_rounds + round_)
-            before = replace(state)
-            offsets = rounds.substitute(state, evidence, setting)
-        parts.append(_conclude(before, evidence, offsets, softening, setting))
+            shard = _without(placeholders, Shard.load(problem, fitted, whitening, generator, storage, constants))
+            state.take(shard, Eac(shard, state.eac.weights.mean(0), 0, generator))
+        for _ in range(LAST_ROUNDS + bool(number)):
+            state.fit_scorers()
+            state.substitute()
+        parts += _conclude(state, unfitted, temperature)
         on_progress((number + 1) / len(shards))
 
-    source_rows, *columns = (torch.cat(column) for column in zip(*parts, strict=True))
-    place = _last_place_of_each(source_rows, len(problem.given))
-    top_classes, top_probabilities, of_given, in_core, neighbours = (column[place] for column in columns)
-    weights = state.classifier.mean((0, 1)) * temperature
+    rows, *columns = (torch.cat(column) for column in zip(*parts, strict=True))
+    inside = (rows != OUTSIDE).nonzero()[:, 0]
+    place = inside.new_zeros(len(problem.given)).scatter_reduce_(0, rows[inside], inside, "amax")
+    top_classes, top_probabilities, of_given, neighbours = (column[place] for column in columns)
+    weights = state.eac.weights.mean((0, 1)) * scale
     weights[placeholders, -1] = NEVER
-    weight, offset = (each.cpu() for each in whitening.on_raw(weights))
+    weight, bias = (each.cpu() for each in whitening.on_raw(weights))
     low, high = map(state.rate.quantile, INTERVAL)
     return Posterior(
         top_classes,
         top_probabilities,
         of_given,
         weight,
-        offset,
-        held_out,
-        state.folds.bias,
+        bias,
+        Validation(guesses, confidence, given, unfair_because),
         (low, high),
         placeholders.cpu(),
-        in_core,
+        separation.in_standard_errors(),
         torch.where(neighbours == OUTSIDE, torch.arange(len(neighbours))[:, None], neighbours),
-    )
+        tuple(state.weights.tolist()),
+    ).pin(problem.trusted.rows, problem.trusted.labels)
 
 
 @torch.inference_mode()
 def fit_classifier(
-    features: Rows, fixed: Tensor, classes: int, device: torch.device, seed: int
+    features: Rows, labels: Tensor, classes: int, device: torch.device, seed: int, row_weights: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """EAC's weight and bias for labels that stay as they are."""
-    problem = Problem(features, fixed, classes, Trusted.sampled_from(features, fixed[:0], fixed[:0]))
-    tuning, generator = Tuning(), torch.Generator().manual_seed(seed)
+    problem = Problem(features, labels, classes, Trusted.sampled_from(features, labels[:0], labels[:0]))
+    constants, generator = Constants(), torch.Generator().manual_seed(seed)
     whitening, shards = _split(problem, device, generator)
-    shard = Shard.load(problem, shards[0], whitening, generator, choose_storage(problem, device, tuning), tuning)
-    targets, penalty = Beliefs.of_labels(shard.given, 1, problem.classes), _penalty(whitening, tuning)
-    weights = penalty.new_zeros(len(shard.fold_ends) - 1, 1, problem.classes, len(penalty))
-    for round_ in range(tuning.blind_rounds + tuning.last_rounds):
-        weights = classifier.train(weights, targets, targets.mass[:, 0], shard, penalty, round_, tuning, generator)
-    weight, bias = whitening.on_raw(weights.mean((0, 1)))
+    shard = Shard.load(problem, shards[0][0], whitening, generator, choose_storage(problem, device), constants)
+    targets, passes = SoftLabels.of_labels(shard.given, 1, classes), ROUNDS + LAST_ROUNDS
+    eac = Eac(shard, torch.zeros(1, classes, shard.stored.shape[1], device=device), passes, generator)
+    for _ in range(passes):
+        eac.train(targets, targets.mass[:, 0] if row_weights is None else row_weights[None, shard.rows].to(device))
+    weight, bias = whitening.on_raw(eac.weights.mean((0, 1)))
     return weight.cpu(), bias.cpu()
 
 
-def _split(problem: Problem, device: torch.device, generator: torch.Generator) -> tuple[Whitening, tuple[Tensor, ...]]:
-    shuffled = torch.randperm(len(problem.given), generator=generator)
-    untrusted = shuffled[problem.untrusted[shuffled]]
-    whitening = Whitening.fit(problem.features[shuffled[:WHITENING_ROWS]].to(device))
-    return whitening, untrusted.tensor_split(shard_count(len(untrusted), problem.classes))
+def _split(
+    problem: Problem, device: torch.device, generator: torch.Generator
+) -> tuple[Whitening, list[tuple[Tensor, Tensor]]]:
+    """The whitening, and each shard's untrusted rows: those that are fitted, and the others."""
+    fitted, is_open = problem.fitted.nonzero()[:, 0], problem.fitted & problem.untrusted
+    drawn = fitted[torch.randperm(len(fitted), generator=generator)[:WHITENING_ROWS]]
+    count = shard_count(int(is_open.sum()), problem.classes)
+    shard_of = deal(groups_of(problem), count, generator) if count > 1 else torch.zeros_like(problem.given)
+    shards = [[(rows & (shard_of == at)).nonzero()[:, 0] for rows in (is_open, ~problem.fitted)] for at in range(count)]
+    shards.sort(key=lambda shard: -len(shard[0]))
+    return Whitening.fit(problem.features[drawn].to(device)), [(own, others) for own, others in shards]
 
 
-def _penalty(whitening: Whitening, tuning: Tuning) -> Tensor:
-    """Weak directions hold mostly noise, so they are penalised more. The bias is free."""
-    return torch.cat([whitening.variance**-tuning.penalty_power, whitening.variance.new_zeros(1)])
+def _without(placeholders: Tensor, shard: Shard) -> Shard:
+    own = shard.annotations and shard.annotations.keeping(~placeholders[shard.annotations.labels])
+    return replace(shard, given=shard.given.masked_fill(placeholders[shard.given], UNLABELLED), annotations=own)
 
 
-def _setting(
-    shard: Shard, whitening: Whitening, placeholders: Tensor, tuning: Tuning, generator: torch.Generator
-) -> Setting:
-    shard = replace(shard, given=shard.given.masked_fill(placeholders[shard.given], UNLABELLED))
-    if opinions := shard.opinions:
-        shard = replace(shard, opinions=Opinions(*(each[~placeholders[opinions.labels]] for each in opinions)))
-    penalty = _penalty(whitening, tuning)
-    return Setting(
-        shard, Ridge.factorise(shard, whitening.variance, penalty, tuning), penalty, placeholders, tuning, generator
-    )
+def _scale_of_eac(sample: Sample, noise: NoiseModel) -> float:
+    """The classifier is shipped by itself, so it is stacked by itself."""
+    one = sample.scores.new_ones(1)
+    return max(0.1, float(replace(sample, scores=sample.scores[:1]).fit(noise, one, one, one / 3)))
 
 
-def _temperature(state: State, sample: Sample, tuning: Tuning) -> float:
-    """The scale at which EAC's classifier is calibrated by itself, as it is shipped."""
-    alone = replace(sample, sources=sample.sources * sample.sources.new_tensor(Sources(1, 0, 0, 0)).view(-1, 1, 1))
-    start = Sources(1.0, 0.0, 0.0, 0.0)
-    mean, precision = (sample.sources.new_tensor(each) for each in (start, tuning.weight_precisions))
-    return max(0.1, alone.fit_weights(state.noise, start, mean, precision).classifier)
+def _conclude(state: State, unfitted: Tensor, temperature: float) -> Iterator[tuple[Tensor, ...]]:
+    """For each batch of the shard's rows, fitted or not: their numbers, and a Posterior's values."""
+    shard, problem, (noise, state.annotators) = state.shard, state.problem, state.used
+    given = problem.given.masked_fill(state.placeholders.cpu()[problem.given], UNLABELLED)
+    for batches, own_noise in (
+        (shard.batches(problem.classes), noise),
+        (shard.unfitted_batches(problem, unfitted), _at_own_rate(state, noise, given, unfitted)),
+    ):
+        for batch in batches:
+            labels = given[batch.rows].to(shard.device) if batch.places is None else shard.given[batch.places]
+            logits = state.posterior_logits(batch, state.predict(batch), labels, own_noise) + state.adjustment
+            probabilities = (logits[:, 0] / temperature).softmax(1)
+            yield batch.rows, *summarise(probabilities, labels), shard.rows[batch.neighbours.cpu()]
 
 
-def _conclude(
-    state: State, evidence: Evidence, offsets: Tensor, softening: float, setting: Setting
-) -> tuple[Tensor, ...]:
-    """The shard's source rows, and a Posterior's values for each of them."""
-    shard, folds = setting.shard, state.folds
-    parts = [
-        summarise(((logits + offsets) * softening).softmax(2)[:, 0], shard.given[rows])
-        for rows, logits, _, _ in labels.judge(evidence, state.weights, state.noise, state.habits)
-    ]
-    classes, probabilities, of_given = (torch.cat(column) for column in zip(*parts, strict=True))
-    # A verdict holds for the row's near-twins too.
-    at, truth = shard.trusted_at.cpu(), folds.truth.cpu()
-    classes[at] = (truth[:, None] + torch.arange(classes.shape[1])) % len(setting.placeholders)
-    probabilities[at], of_given[at] = torch.eye(classes.shape[1])[0], (folds.given.cpu() == truth).float()
-    neighbours = shard.own_rows[shard.neighbours.cpu()]
-    in_core = screening.find_cores(shard, len(setting.placeholders)).cpu()
-    return shard.source_rows, *(
-        column[shard.stood_for_by] for column in (classes, probabilities, of_given, in_core, neighbours)
-    )
+def _at_own_rate(state: State, noise: NoiseModel, given: Tensor, rows: Tensor) -> NoiseModel:
+    """At the likeliest noise rate of these rows, since a test set is often cleaner than the rest."""
+    rows = rows[given[rows] != UNLABELLED]
+    batches = state.shard.unfitted_batches(state.problem, rows[:: 1 + len(rows) // ROWS_FOR_A_RATE])
+    drawn = [(batch, state.predict(batch), given[batch.rows].to(state.shard.device)) for batch in batches]
 
+    def likelihood(model: NoiseModel) -> float:
+        return sum(float(state.posterior_logits(*each, model).logsumexp(2).sum()) for each in drawn)
 
-def _last_place_of_each(source_rows: Tensor, rows: int) -> Tensor:
-    inside = (source_rows != OUTSIDE).nonzero()[:, 0]
-    return inside.new_zeros(rows).scatter_reduce_(0, source_rows[inside], inside, "amax")
+    models = (noise.at_rate(rate, state.shares) for rate in RATES[4:80:4].tolist())
+    return max(models, key=likelihood) if drawn else noise

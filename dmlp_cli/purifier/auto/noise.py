@@ -20,7 +20,7 @@ SCALING_STEPS = 12
 
 @dataclass(frozen=True)
 class NoiseModel:
-    destinations: Tensor
+    transitions: Tensor
     """(given + 1, chains, true): log P(given | true, wrong). 0 for the right label, and for none, the last."""
     odds: Tensor
     """(chains, true): the log-odds that a row of the class is mislabelled."""
@@ -29,25 +29,23 @@ class NoiseModel:
     """The mean of `ease` over the rows, by which the odds are divided to keep the overall rate."""
 
     @classmethod
-    def of_counts(cls, counts: Tensor, flattening: float = 1.0) -> "NoiseModel":
+    def of_counts(cls, counts: Tensor) -> "NoiseModel":
         """From (chains, given + 1, true) counts."""
         chains, _, class_count = counts.shape
-        destinations, odds = (
-            counts.new_zeros(class_count + 1, chains, class_count),
-            counts.new_empty(chains, class_count),
-        )
+        transitions = counts.new_zeros(class_count + 1, chains, class_count)
+        odds = counts.new_empty(chains, class_count)
         for chain in range(chains):
             table = _shrink(counts[chain, :-1]).clamp_(min=1e-20)
             right = table.diagonal().clone()
             wrong = table.fill_diagonal_(0).sum(0)
             odds[chain] = (wrong / right).log()
-            destinations[:-1, chain] = table.pow_(flattening).div_(table.sum(0)).log_().fill_diagonal_(0)
-        return cls(destinations, odds)
+            transitions[:-1, chain] = table.div_(wrong).log_().fill_diagonal_(0)
+        return cls(transitions, odds)
 
     def mean(self) -> "NoiseModel":
         """Over the chains."""
-        destinations = self.destinations.exp().mean(1, keepdim=True).log()
-        return replace(self, destinations=destinations, odds=self.odds.mean(0, keepdim=True))
+        transitions = self.transitions.exp().mean(1, keepdim=True).log()
+        return replace(self, transitions=transitions, odds=self.odds.mean(0, keepdim=True))
 
     def at_rate(self, rate: float, shares: Tensor) -> "NoiseModel":
         """With every class's odds scaled alike, so that this share of the labels is wrong."""
@@ -66,7 +64,7 @@ class NoiseModel:
     def table(self, given: Tensor) -> Tensor:
         """(labels, chains, classes): P(label | class), over rows both easy and hard."""
         is_right = (given[:, None] == torch.arange(self.odds.shape[1], device=given.device))[:, None]
-        return torch.where(is_right, (-self.odds).sigmoid(), self.destinations[given].exp() * self.odds.sigmoid())
+        return torch.where(is_right, (-self.odds).sigmoid(), self.transitions[given].exp() * self.odds.sigmoid())
 
     @cached_property
     def _hard_odds(self) -> Tensor:
@@ -74,11 +72,11 @@ class NoiseModel:
 
     def _on_hard_rows(self, given: Tensor, chain: Tensor) -> Tensor:
         """Looked up in a table of every label or, with thousands of classes, of only these."""
-        labels = torch.arange(UNLABELLED, len(self.destinations) - 1, device=given.device)
+        labels = torch.arange(UNLABELLED, len(self.transitions) - 1, device=given.device)
         at = given - UNLABELLED
         if given.numel() < len(labels):
             labels, at = given.unique(return_inverse=True)
-        table, own = self.destinations[labels].add_(logsigmoid(self._hard_odds)), torch.arange(len(labels))
+        table, own = self.transitions[labels].add_(logsigmoid(self._hard_odds)), torch.arange(len(labels))
         table[own, :, labels] = logsigmoid(-self._hard_odds).T[labels]
         table[labels == UNLABELLED] = 0
         return table[at, chain]

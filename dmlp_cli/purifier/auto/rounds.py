@@ -1,151 +1,155 @@
 """What the purifier has learned so far, and the steps of one round."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from dmlp_cli.purifier.auto import classifier, labels
-from dmlp_cli.purifier.auto.beliefs import Beliefs
-from dmlp_cli.purifier.auto.evidence import Evidence, Sources, Weights
-from dmlp_cli.purifier.auto.folds import Folds
-from dmlp_cli.purifier.auto.habits import Habits
+from dmlp_cli.purifier.auto import class_prior
+from dmlp_cli.purifier.auto.chains import Chains
+from dmlp_cli.purifier.auto.classifier import Eac
+from dmlp_cli.purifier.auto.dawid_skene import Annotators
 from dmlp_cli.purifier.auto.noise import NoiseModel
-from dmlp_cli.purifier.auto.rate import Rate
-from dmlp_cli.purifier.auto.ridge import Ridge
-from dmlp_cli.purifier.auto.sample import Sample
-from dmlp_cli.purifier.auto.screening import find_swaps
-from dmlp_cli.purifier.auto.shard import Shard
-from dmlp_cli.purifier.auto.tuning import Tuning
-from dmlp_cli.purifier.problem import UNLABELLED
-from dmlp_cli.purifier.whitening import FEW_DIMENSIONS
+from dmlp_cli.purifier.auto.rate import Rate, read_rate
+from dmlp_cli.purifier.auto.ridge import IpcStep, Ridge
+from dmlp_cli.purifier.auto.scorers import Knn, Scorer, Stored
+from dmlp_cli.purifier.auto.screening import class_of_each_label
+from dmlp_cli.purifier.auto.separation import Separation
+from dmlp_cli.purifier.auto.shard import Batch, Shard
+from dmlp_cli.purifier.auto.soft_labels import SoftLabels, Targets
+from dmlp_cli.purifier.auto.stacking import Sample
+from dmlp_cli.purifier.problem import NEVER, OUTSIDE, SOFT_LABELS_KEPT, UNLABELLED, Problem
 
-# A table with one kind of verdict is no fair sample if the features make it this unlikely, and show this much noise.
-ONE_SIDED_LEVEL, LEAST_CLEAR_NOISE, LEAST_LEAN = 0.01, 0.015, 1.5
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What stays the same while a shard is purified."""
-
-    shard: Shard
-    ridge: Ridge
-    penalty: Tensor
-    placeholders: Tensor
-    tuning: Tuning
-    generator: torch.Generator
+# A scorer with less weight than this is not worth computing for every row.
+NEGLIGIBLE = 0.02
+# Rounds in which each chain is blind to its trusted rows, those of them under an assumed noise rate, and later ones.
+ROUNDS, ASSUMED_ROUNDS, LAST_ROUNDS = 5, 2, 2
 
 
-@dataclass
+class Prediction(NamedTuple):
+    """From the scorers alone."""
+
+    logits: Tensor
+    """(rows, chains, classes)."""
+    classes: Tensor
+    """(rows, chains), with their `probability`."""
+    probability: Tensor
+
+
 class State:
-    folds: Folds
-    beliefs: Beliefs
-    classifier: Tensor
-    """(row folds, chains, classes, width + 1)."""
-    weights: Weights
-    noise: NoiseModel
-    rate: Rate
-    habits: Habits | None
-    shares: Tensor | None = None
-    """(chains, classes): the classes' true shares, if trusted rows show them."""
+    def __init__(self, problem: Problem, shard: Shard, chains: Chains, placeholders: Tensor, eac: Eac) -> None:
+        constants, classes = shard.constants, problem.classes
+        self.problem, self.chains, self.placeholders, self.constants = problem, chains, placeholders, constants
+        self.take(shard, eac)
+        own = constants.eac_weight, constants.ridge_weight, constants.knn_weight, 0.0
+        stored = [constants.stored_weight] * len(problem.scores)
+        self.usual_weights = self.weights = eac.weights.new_tensor([*own, *stored])
+        is_counted = (chains.sees & chains.is_random)[:, None]
+        sampled = SoftLabels(chains.truth.expand(len(chains), 1, -1), is_counted.float(), classes)
+        self.noise = NoiseModel.of_counts(sampled.counts_by_given(chains.given))
+        # Wrong labels differ from what their neighbours' mean. If none do, planes must not overrule the clusters.
+        given, near = shard.given[:, None], shard.given[shard.found.rows]
+        differs = (given != self.meant[0, near])[(given != UNLABELLED) & (near != UNLABELLED)]
+        rate = min(constants.assumed_rate, 2 * (int(differs.sum()) + 1) / (len(differs) + 1))
+        self.rate = Rate.assumed(rate, constants).given(chains.mistakes)
+        self.prior: Tensor | None = None
 
-    @classmethod
-    def start(cls, folds: Folds, setting: Setting) -> "State":
-        shard, classes, tuning = setting.shard, len(setting.placeholders), setting.tuning
-        verified = Beliefs(folds.truth.expand(folds.chains, 1, -1), (folds.sees & folds.fair)[:, None].float(), classes)
-        # A table that may yet prove one-sided must not set the rate at which that is judged.
-        mistakes = folds.mistakes if len(folds.mistakes.unique()) > 1 else folds.mistakes[:0]
-        return cls(
-            folds=folds,
-            beliefs=given_beliefs(folds, setting),
-            classifier=setting.penalty.new_zeros(len(shard.fold_ends) - 1, folds.chains, classes, len(setting.penalty)),
-            weights=Weights(Sources(*tuning.weight_means)),
-            noise=NoiseModel.of_counts(verified.counts_by_given(folds.given)),
-            rate=Rate.assumed(_starting_rate(shard, tuning)).given(mistakes),
-            habits=Habits.unknown(shard),
-        )
+    def take(self, shard: Shard, eac: Eac) -> None:
+        """Start on a shard, from its given labels."""
+        chains, classes, constants = self.chains, self.problem.classes, self.constants
+        self.shard, self.eac, self.annotators = shard, eac, Annotators.unknown(shard)
+        own: list[Scorer] = [eac, Ridge(shard), Knn(constants.sure_mistakes), IpcStep(shard)]
+        self.scorers = [*own, *map(Stored, self.problem.scores)]
+        # An example from outside has no given label, so its nearest neighbour's stands in.
+        is_outside, nearest = (shard.rows == OUTSIDE).to(shard.device)[shard.trusted_at], shard.found.rows[:, 0]
+        given = torch.where(is_outside, shard.given[nearest[shard.trusted_at]], chains.given)
+        pairs = ((given[seen], chains.truth[seen]) for seen in chains.sees & (chains.is_random | is_outside))
+        self.meant = torch.stack([class_of_each_label(*each, classes, constants.verdict_prior) for each in pairs])
+        labels = SoftLabels.of_labels(shard.given, len(chains), classes).renamed(self.meant)
+        self.labels = labels.pinned(chains, shard.trusted_at)
 
-    def joined(self, setting: Setting) -> "State":
-        """The chains' mean, as one chain that sees every trusted label."""
-        folds = self.folds.joined()
-        return replace(
-            self,
-            folds=folds,
-            beliefs=folds.pinned(self.beliefs.mean(), setting.shard.trusted_at),
-            classifier=self.classifier.mean(1, keepdim=True),
-            noise=self.noise.mean(),
-            habits=self.habits and self.habits.mean(),
-            shares=labels.estimate_shares(self.beliefs, self.folds, folds.sees, setting.shard, setting.tuning),
-        )
+    def fit_scorers(self) -> None:
+        targets = Targets(self.labels, self.chains, self.shard)
+        for scorer in self.scorers:
+            scorer.fit(targets)
+        self.shares = targets.shares
+        # A crowd's shared mistakes skew the classes' sizes, so its scorers give a likelihood, without those sizes.
+        crowd = self.annotators.crowd if self.annotators else 0
+        self.offsets = NEVER * self.placeholders - crowd * (self.shares + 1 / len(self.shard)).log()
+        self._set_rate()
 
+    def stack(self, round_: int) -> Sample:
+        """Fit the scorers' weights. Given labels count only once the noise rate is no longer assumed."""
+        constants = self.constants
+        unverified = constants.unverified_weight * (round_ >= ASSUMED_ROUNDS)
+        sample = Sample.draw(self.shard, self.scorers, self.offsets, self.chains, unverified)
+        if round_ == ASSUMED_ROUNDS:
+            rate = read_rate(sample, self.weights, self.shard.points.shape[1], constants)
+            self.rate = rate.given(self.chains.mistakes)
+            self._set_rate()
+        self.noise = sample.with_hardness(self.noise, self.weights, constants.hardness)
+        growth = (1 + float(self.chains.weights.sum()) / constants.unverified_weight) ** 0.5
+        spread = self.usual_weights * constants.stacking_spread * growth
+        # The first IPC step may have whole classes to put right. Later ones only memorise the trusted rows.
+        spread[3] = constants.ipc_spread * (round_ == 0)
+        self.weights = sample.fit(self.noise, self.weights * (self.usual_weights > 0), self.usual_weights, spread)
+        return sample
 
-def _starting_rate(shard: Shard, tuning: Tuning) -> float:
-    """Wrong labels make neighbours disagree. Where none do, planes must not overrule clusters that they cannot part."""
-    own, nearby = shard.given[:, None], shard.given[shard.neighbours]
-    differs = (own != nearby)[(own != UNLABELLED) & (nearby != UNLABELLED)]
-    return min(tuning.assumed_rate, tuning.rate_per_disagreement * (int(differs.sum()) + 1) / (len(differs) + 1))
+    def predict(self, batch: Batch) -> Prediction:
+        logits = self.offsets.repeat(len(batch.rows), 1, 1)
+        for scorer, weight in zip(self.scorers, self.weights.tolist(), strict=True):
+            if weight > NEGLIGIBLE:
+                logits.add_(scorer(batch), alpha=weight)
+        top = logits.max(2)
+        odds = logits.sub_(top.values[..., None]).exp_()
+        total = odds.sum(2, keepdim=True)
+        # No scorer is ever surer than this, however far a row lies from the other classes.
+        floor = self.constants.sure_mistakes / self.problem.classes * ~self.placeholders + 1e-30
+        return Prediction(odds.addcmul_(total, floor).log_(), top.indices, total[..., 0].reciprocal())
 
+    def posterior_logits(self, batch: Batch, predicted: Prediction, given: Tensor, noise: NoiseModel) -> Tensor:
+        chain = torch.arange(len(self.chains), device=given.device)
+        logits, classes, probability = predicted
+        likelihood = noise.log_likelihood(given[:, None], chain, classes, probability)
+        if self.annotators and isinstance(batch.places, slice):
+            self.annotators.replace_likelihoods(likelihood, batch.places, noise, classes, probability)
+        return likelihood.add_(logits)
 
-def given_beliefs(folds: Folds, setting: Setting) -> Beliefs:
-    shard, classes = setting.shard, len(setting.placeholders)
-    beliefs = Beliefs.of_labels(shard.given, folds.chains, classes)
-    meant = torch.stack([find_swaps(shard, folds.truth, sees & folds.fair, classes) for sees in folds.sees])
-    return folds.pinned(beliefs.renamed(meant), shard.trusted_at)
+    def substitute(self, separation: Separation | None = None) -> None:
+        """Each label becomes its posterior, and the transition matrix is fitted again."""
+        shard, chains, constants, classes = self.shard, self.chains, self.constants, self.problem.classes
+        scores = self.shares.new_empty(len(chains), min(SOFT_LABELS_KEPT, classes), len(shard))
+        top_classes = torch.empty_like(scores, dtype=torch.long)
+        predictions = SoftLabels(torch.empty_like(top_classes[:, :1]), torch.empty_like(scores[:, :1]), classes)
+        for batch in shard.batches(self.shares.numel()):
+            at, predicted = batch.places, self.predict(batch)
+            if separation:
+                started_as = self.labels.classes[0, 0, at].masked_fill(self.labels.mass[0, 0, at] == 0, UNLABELLED)
+                separation.add(predicted.logits[:, 0], started_as)
+            top = self.posterior_logits(batch, predicted, shard.given[at], self.noise).topk(scores.shape[1], dim=2)
+            scores[..., at], top_classes[..., at] = top.values.permute(1, 2, 0), top.indices.permute(1, 2, 0)
+            predictions.classes[:, 0, at], predictions.mass[:, 0, at] = predicted.classes.T, predicted.probability.T
+        labels = SoftLabels(top_classes, scores.softmax(1), classes)
+        prior = class_prior.estimate_prior(labels, chains, chains.sees, shard) if self.prior is None else self.prior
+        labels, self.adjustment = class_prior.adjusted(labels, prior)
+        self.labels, self.used = labels.pinned(chains, shard.trusted_at), (self.noise, self.annotators)
+        if self.annotators:
+            self.annotators = self.annotators.fitted(self.labels, predictions, self.noise, constants)
+        # Anchors, the rows whose class the scorers are surest of, show how each class is mislabelled.
+        power = constants.anchor_power * (len(shard) / classes) ** 0.5
+        anchors = replace(predictions, mass=predictions.mass**power).pinned(chains, shard.trusted_at)
+        refitted = NoiseModel.of_counts(anchors.counts_by_given(shard.given))
+        self.noise = replace(self.noise, transitions=refitted.transitions, odds=refitted.odds)
 
+    def join_chains(self) -> None:
+        """Their mean becomes one chain that sees every trusted label."""
+        chains = self.chains.joined()
+        if self.chains.is_random.any():
+            self.prior = class_prior.estimate_prior(self.labels, self.chains, chains.sees, self.shard)
+        self.chains, self.labels = chains, self.labels.mean().pinned(chains, self.shard.trusted_at)
+        self.eac.weights, self.noise = self.eac.weights.mean(1, keepdim=True), self.noise.mean()
+        self.annotators = self.annotators and self.annotators.mean()
 
-def fit_models(state: State, setting: Setting, round_: int | None) -> Evidence:
-    """EAC, IPC's regression and the votes, on the current labels. Without a round, EAC stays as it is."""
-    shard, tuning, targets = setting.shard, setting.tuning, state.beliefs.sharpened(setting.tuning.sharpness)
-    if round_ is not None:
-        worth = torch.ones(state.folds.chains, len(shard), device=shard.device)
-        worth[:, shard.trusted_at] = torch.where(state.folds.sees, tuning.trusted_worth, 1.0)
-        state.classifier = classifier.train(
-            state.classifier, targets, worth, shard, setting.penalty, round_, tuning, setting.generator
-        )
-    if state.habits:
-        tuning = replace(tuning, size_damping=tuning.size_damping + state.habits.evening)
-    evidence = Evidence.gather(
-        shard, state.classifier, setting.ridge, state.beliefs, targets, state.folds, setting.placeholders, tuning
-    )
-    state.noise = state.noise.at_rate(state.rate.to_act_on(tuning.caution), evidence.shares)
-    return evidence
-
-
-def estimate_rate(state: State, sample: Sample, evidence: Evidence, tuning: Tuning) -> None:
-    has_few_dimensions = evidence.shard.points.shape[1] < FEW_DIMENSIONS
-    rate, mistakes = sample.read_rate(state.weights.sources, has_few_dimensions, tuning), state.folds.mistakes
-    is_unlikely = rate.chance_of(mistakes) < ONE_SIDED_LEVEL and rate.quantile(0.05) > LEAST_CLEAR_NOISE
-    # Where the features are what is wrong, a fair sample is at odds with them as often as the rest.
-    if len(mistakes.unique()) == 1 and is_unlikely and abs(sample.lean(state.weights.sources)) > LEAST_LEAN:
-        state.folds, state.shares = state.folds.biased("corrections" if mistakes[0] else "confirmations"), None
-    state.rate = rate.given(state.folds.mistakes)
-    state.noise = state.noise.at_rate(state.rate.to_act_on(tuning.caution), evidence.shares)
-
-
-def blend(state: State, sample: Sample, tuning: Tuning, is_first: bool) -> None:
-    precisions = tuning.first_precisions if is_first else tuning.weight_precisions
-    mean, precision = (sample.sources.new_tensor(each) for each in (tuning.weight_means, precisions))
-    state.noise = sample.fit_hardness(state.noise, state.weights.sources, tuning)
-    sources = sample.fit_weights(state.noise, state.weights.sources._replace(ipc_step=0), mean, precision)
-    state.weights = sample.temper(state.noise, sources, tuning)
-
-
-def substitute(state: State, evidence: Evidence, setting: Setting) -> Tensor:
-    """Replace the labels with their balanced posteriors, and refit the noise. Returns the offsets that balance them."""
-    shard, folds, tuning = setting.shard, state.folds, setting.tuning
-    power = tuning.anchor_power * (len(shard) / len(setting.placeholders) / tuning.anchor_rows) ** 0.5
-    beliefs, anchors = labels.substitute(evidence, state.weights, state.noise, state.habits, power)
-    offsets = torch.zeros_like(evidence.shares)
-    if folds.chains > 1:
-        state.shares = labels.estimate_shares(beliefs, folds, folds.sees, shard, tuning)
-    if state.shares is not None:
-        beliefs, offsets = beliefs.balanced(state.shares * len(shard))
-    state.beliefs = folds.pinned(beliefs, shard.trusted_at)
-    counts = folds.pinned(anchors, shard.trusted_at).counts_by_given(shard.given)
-    if state.habits:
-        state.habits = state.habits.fitted(
-            state.beliefs, replace(anchors, mass=anchors.mass ** (1 / power)), state.noise, tuning
-        )
-    refitted = NoiseModel.of_counts(counts, tuning.destination_power)
-    state.noise = replace(state.noise, destinations=refitted.destinations, odds=refitted.odds)
-    return offsets
+    def _set_rate(self) -> None:
+        self.noise = self.noise.at_rate(self.rate.to_act_on(), self.shares)

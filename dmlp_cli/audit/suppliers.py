@@ -10,36 +10,36 @@ LABEL_PRIOR = 5.0
 
 
 class Reliability(NamedTuple):
-    """One entry for each source."""
+    """One entry for each supplier."""
 
     labels: Tensor
     wrong: Tensor
     """The share of its labels."""
     others: Tensor
-    """The same for all the other sources."""
+    """The same for all the other suppliers."""
     surprise: Tensor
     """In standard errors, beyond what the labels that it gives would explain."""
     is_unreliable: Tensor
 
 
-def rate_sources(sources: Tensor, given: Tensor, is_wrong: Tensor) -> Reliability:
-    """From each label's source, its class number and whether it is wrong.
+def rate_suppliers(suppliers: Tensor, given: Tensor, is_wrong: Tensor) -> Reliability:
+    """From each label's supplier, its class number and whether it is wrong.
 
-    A source is held against what others get wrong when they give the same label. A column that only restates the
+    A supplier is held against what others get wrong when they give the same label. A column that only restates the
     label then shows nothing, and nor does a supplier of a hard class.
     """
     wrong, size = is_wrong.double(), int(given.max()) + 1
-    cells = (sources * size + given).unique(return_inverse=True)[1]
-    labels, mistakes = torch.bincount(sources).double(), torch.bincount(sources, wrong)
+    cells = (suppliers * size + given).unique(return_inverse=True)[1]
+    labels, mistakes = torch.bincount(suppliers).double(), torch.bincount(suppliers, wrong)
     of_label, in_cell = ((torch.bincount(key)[key], torch.bincount(key, wrong)[key]) for key in (given, cells))
     usual = (of_label[1] - in_cell[1] + LABEL_PRIOR * of_label[1] / of_label[0]) / (
         of_label[0] - in_cell[0] + LABEL_PRIOR
     )
-    expected, variance = torch.bincount(sources, usual), torch.bincount(sources, usual * (1 - usual))
+    expected, variance = torch.bincount(suppliers, usual), torch.bincount(suppliers, usual * (1 - usual))
     share, others = mistakes / labels.clamp(min=1), (wrong.sum() - mistakes) / (len(wrong) - labels).clamp(min=1)
     # The others' rate is an estimate too.
     surprise = (mistakes - expected) / (variance * (1 + labels / (len(wrong) - labels + 1)) + 1).sqrt()
     is_far = (share >= TIMES_THE_REST * others) & (share - others >= LEAST_EXCESS) & (mistakes >= FEWEST_MISTAKES)
-    # Among many sources, one is likelier to stand out by chance.
+    # Among many suppliers, one is likelier to stand out by chance.
     is_sure = surprise.square() * surprise.sign() > LEAST_Z**2 + 2 * torch.tensor(len(labels)).log()
     return Reliability(labels.long(), share, others, surprise, is_far & is_sure)

@@ -1,0 +1,85 @@
+"""The one table of rows, in the data set's order: what is known of each before the purifier runs."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dmlp_cli.cleaning.findings import Findings
+from dmlp_cli.data.classes import Classes
+from dmlp_cli.data.stored.feature_file import FeatureSet
+from dmlp_cli.data.verdicts import Verdict
+from dmlp_cli.purifier.constants import Constants
+from dmlp_cli.purifier.problem import UNLABELLED
+from dmlp_cli.tensors import all_except, mask_of
+
+
+@dataclass
+class RowTable:
+    """Each tensor has one entry for each row. The last four are filled in once the classes are known."""
+
+    is_readable: Tensor
+    is_held_out: Tensor
+    is_rejected: Tensor
+    is_blank: Tensor
+    is_dark: Tensor
+    is_leak: Tensor
+    """A training variant of a held-out image."""
+    is_dropped_leak: Tensor
+    """One that is surely the same picture. None is, if that would take a large part of the training rows."""
+    duplicate_of: Tensor
+    """The representative of its near-duplicates, a verified one if any is. For a dropped leak, the held-out row."""
+    variants: Tensor
+    groups: Tensor
+    given: Tensor
+    claimed: Tensor
+    """The given label or, for a row with votes, the commonest vote."""
+    verdict: Tensor
+    inverse: Tensor
+    """The row of the problem that stands for it. Near-duplicates share one, as do variants with one label."""
+
+    @classmethod
+    def of(cls, data: FeatureSet, verdicts: dict[int, Verdict], findings: Findings) -> "RowTable":
+        size, own = len(data.listing), torch.arange(len(data.listing))
+        is_readable, is_held_out = all_except(size, list(data.listing.problems)), mask_of(size, data.held_out)
+        is_rejected = mask_of(size, [row for row, verdict in verdicts.items() if verdict.is_rejection])
+        labels, blank = [verdict.label for verdict in verdicts.values()], torch.full_like(own, UNLABELLED)
+        verdict = blank.index_copy(0, torch.tensor(list(verdicts)).long(), Classes(labels).codes(labels))
+        is_verified = verdict != UNLABELLED
+
+        def apart(sets: Tensor) -> Tensor:
+            """A rejected row leaves its set, and a person who labels two rows differently has said that they differ."""
+            differs = is_verified & (verdict != verdict[first_in(sets, ~is_verified)])
+            return torch.where(is_rejected | differs, size + own, sets)
+
+        duplicates, pictures, variants = map(apart, (findings.duplicates, findings.pictures, findings.variants))
+        copied, turned, varied = (first_in(sets, ~is_held_out) for sets in (duplicates, pictures, variants))
+        held_out_relative = torch.where(is_held_out[copied], copied, turned)
+        is_kept = mask_of(size, [row for row, verdict in verdicts.items() if verdict.action == "keep"])
+        is_leak = ~is_held_out & (is_held_out[held_out_relative] | is_held_out[varied]) & ~is_kept
+        is_gone = is_leak & is_held_out[held_out_relative]
+        # A turned picture with another label may be another class, as a mirrored arrow is.
+        named = Classes(data.listing.labels).codes_or_blank(data.listing.labels) if is_gone.any() else blank
+        is_gone &= is_held_out[copied] | (named == named[turned]) | (named.minimum(named[turned]) == UNLABELLED)
+        is_gone &= is_gone.sum() <= Constants.most_leaks_dropped * (is_readable & ~is_held_out).sum()
+        duplicate_of = first_in(3 * duplicates + is_held_out + 2 * is_gone, ~is_verified)
+        masks = is_readable, is_held_out, is_rejected, findings.is_blank & ~is_verified, findings.is_dark, is_leak
+        sets = torch.where(is_gone, duplicate_of[held_out_relative], duplicate_of), variants, findings.groups
+        return cls(*masks, is_gone, *sets, blank, blank, verdict, own)
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    @property
+    def is_dropped(self) -> Tensor:
+        return self.is_rejected | (self.is_blank & ~self.is_held_out) | self.is_dropped_leak
+
+    @property
+    def is_training(self) -> Tensor:
+        return self.is_readable & ~self.is_held_out & ~self.is_dropped
+
+
+def first_in(sets: Tensor, comes_last: Tensor) -> Tensor:
+    """For each row, the first row of its set. Those in the mask come after the others."""
+    inverse, rank = sets.unique(return_inverse=True)[1], torch.arange(len(sets)) + len(sets) * comes_last
+    return rank.scatter_reduce(0, inverse, rank, "amin", include_self=False)[inverse] % len(sets)

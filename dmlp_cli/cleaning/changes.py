@@ -40,7 +40,7 @@ def support_for_changes(problem: Problem, posterior: Posterior, constants: Const
         # At the low end of the range, only so many labels are wrong, and the rate also counts confused classes.
         believable = float((moves.fill_diagonal_(0) * distinct).sum())
         wrong = posterior.noise_range[0] * float(rows.sum()) - (float(moves.sum()) - believable)
-        precision *= min(1, max(0, wrong) / max(believable, 1e-9))
+        precision *= min(1, max(0, wrong) / max(believable, 1e-9)) ** 0.5  # halfway to that end, on a log scale
 
     truth, validation = problem.trusted.labels, posterior.validation
     given = validation.given if validation else problem.trusted_given

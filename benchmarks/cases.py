@@ -22,7 +22,7 @@ from dmlp_cli.cleaning.decision import Decisions, decide
 from dmlp_cli.cleaning.rows import RowTable
 from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.purifier.assessment import Assessment, assess
-from dmlp_cli.purifier.problem import UNLABELLED, Posterior, Problem, Trusted
+from dmlp_cli.purifier.problem import OUTSIDE, UNLABELLED, Posterior, Problem, Trusted
 
 FEATURES, GIVEN, TRUSTED, TRUTH = "feats.safetensors", "noisy.csv", "clean.csv", "truth.csv"
 TEST_FEATURES, TEST_TRUTH = "test.safetensors", "test.csv"
@@ -68,11 +68,12 @@ def conclude(problem: Problem, posterior: Posterior, rows: RowTable | None = Non
 
 
 def unaudited_rows(problem: Problem) -> RowTable:
-    """Every row is a training row with no relatives."""
+    """Rows in which the audit found nothing."""
+    trusted, inside = problem.trusted, problem.trusted.rows != OUTSIDE
     own, none = torch.arange(len(problem.given)), torch.zeros_like(problem.fitted)
     return RowTable(
         is_readable=~none,
-        is_held_out=none,
+        is_held_out=~problem.fitted,
         is_rejected=none,
         is_blank=none,
         is_dark=none,
@@ -83,7 +84,7 @@ def unaudited_rows(problem: Problem) -> RowTable:
         groups=own,
         given=problem.given,
         claimed=problem.given,
-        verdict=torch.full_like(own, UNLABELLED).index_copy_(0, problem.trusted.rows, problem.trusted.labels),
+        verdict=torch.full_like(own, UNLABELLED).index_copy_(0, trusted.rows[inside], trusted.labels[inside]),
         inverse=own,
     )
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from benchmarks.cases import unaudited_rows
 from dmlp_cli.cleaning.decision import TRUSTED, Decisions, decide
-from dmlp_cli.cleaning.rows import RowTable
 from dmlp_cli.purifier.assessment import Assessment, assess
 from dmlp_cli.purifier.auto.loop import purify_auto
 from dmlp_cli.purifier.problem import OUTSIDE, UNLABELLED, Posterior, Problem, Trusted
@@ -66,17 +66,7 @@ class Outcome:
 
 
 def decided(problem, posterior, assessment):
-    """For rows in which the audit found nothing."""
-    own, no, inside = (
-        torch.arange(len(problem.given)),
-        torch.zeros_like(problem.fitted),
-        problem.trusted.rows != OUTSIDE,
-    )
-    verdict = torch.full_like(own, UNLABELLED).index_copy(
-        0, problem.trusted.rows[inside], problem.trusted.labels[inside]
-    )
-    rows = RowTable(~no, ~problem.fitted, *[no] * 5, own, own, own, problem.given, problem.given, verdict, own)
-    return decide(rows, problem, posterior, assessment, no)
+    return decide(unaudited_rows(problem), problem, posterior, assessment, torch.zeros_like(problem.fitted))
 
 
 def purified(problem, device=CPU, seed=0):

@@ -7,12 +7,18 @@ from dmlp_cli.audit.constants import BEYOND_CHANCE
 from dmlp_cli.audit.sets import first_with_same
 
 
+def class_inside(sets: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
+    """For each row: how many rows with its label are in its set, and their share of that label's rows."""
+    classes = given + 1
+    alike = first_with_same(sets * (classes.max() + 1) + classes)
+    inside = torch.bincount(alike)[alike]
+    return inside, inside / torch.bincount(classes)[classes]
+
+
 def without_whole_classes(leaders: Tensor, given: Tensor) -> Tensor:
     """Dissolve each set that holds most of a class: a small, tight class looks just like variants of one picture."""
-    classes = given + 1
-    alike = first_with_same(leaders * (classes.max() + 1) + classes)
-    inside = torch.bincount(alike)[alike]
-    is_class = (given >= 0) & (inside > 1) & (2 * inside > torch.bincount(classes)[classes])
+    inside, share = class_inside(leaders, given)
+    is_class = (given >= 0) & (inside > 1) & (share > 0.5)
     return torch.where(torch.isin(leaders, leaders[is_class]), torch.arange(len(leaders)), leaders)
 
 

@@ -16,10 +16,10 @@ def connect(leaders: Tensor, first: Tensor, second: Tensor) -> Tensor:
     return leaders
 
 
-def first_with_same(keys: Tensor) -> Tensor:
-    """For each row, the first one with its key."""
-    codes, own = keys.unique(return_inverse=True)[1], torch.arange(len(keys))
-    return own.scatter_reduce(0, codes, own, "amin", include_self=False)[codes]
+def first_with_same(keys: Tensor, rank: Tensor | int = 0) -> Tensor:
+    """For each row, the first one with its key, among those of the lowest `rank`."""
+    codes, order = keys.unique(return_inverse=True)[1], torch.arange(len(keys)) + len(keys) * rank
+    return order.scatter_reduce(0, codes, order, "amin", include_self=False)[codes] % len(keys)
 
 
 def content_keys(rows: Rows) -> Tensor:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from dmlp_cli.audit.sets import first_with_same
 from dmlp_cli.cleaning.changes import indistinct_pairs, placeholders_of, support_for_changes
-from dmlp_cli.cleaning.rows import RowTable, first_in
+from dmlp_cli.cleaning.rows import RowTable
 from dmlp_cli.data.stored.purified import ACTIONS
 from dmlp_cli.purifier.assessment import Assessment
 from dmlp_cli.purifier.constants import Constants
@@ -101,7 +102,7 @@ def decide(
 
     # Near-duplicates that end with one label train once.
     own, rank = torch.arange(len(rows)), 4 * (weight == 0) + 2 * (weight < 1) + ~is_verified
-    is_first = first_in(rows.duplicate_of * (int(label.max()) + 2) + label, rank) == own
+    is_first = first_with_same(rows.duplicate_of * (int(label.max()) + 2) + label, rank) == own
     is_issue |= is_training & (given != UNLABELLED) & (label != given)
     is_issue &= (action != DROP) & (action != SKIPPED)
     is_unsure = is_training & (action == REVIEW) & ~is_outlier

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from dmlp_cli.audit.by_labels import class_inside
 from dmlp_cli.audit.by_names import borne_out
 from dmlp_cli.audit.related import find_related
 from dmlp_cli.audit.sets import connect, first_with_same
@@ -20,8 +21,6 @@ ROBOFLOW_VARIANT = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]{16,}\.\w+$")
 GROUP_COLUMN = re.compile(
     r"patient|participant|video|(patient|participant|video|subject|person|lesion|study|case|product|item|sequence)id"
 )
-
-
 MOST_OF_A_CLASS = 0.75
 
 
@@ -65,8 +64,7 @@ class Findings:
         strays = own[(sizes == 1) & (sizes[nearest] > 2)]
         kin = connect(groups, strays, nearest[strays])
         # Without the group that holds most of a class, nothing would show what the class looks like.
-        shared = first_with_same(kin * (len(own) + 1) + given + 1)
-        share = torch.bincount(shared)[shared] / torch.bincount(given + 1)[given + 1]
+        _, share = class_inside(kin, given)
         kin = torch.where((share > MOST_OF_A_CLASS) & (given >= 0), len(own) + variants, kin)
         return cls(duplicates, pictures, variants, groups, kin, column, without_blank_classes(is_blank, given), is_dark)
 

@@ -18,7 +18,7 @@ from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.assessment import Assessment, assess
 from dmlp_cli.purifier.auto.loop import purify_auto
 from dmlp_cli.purifier.paper import purify_paper
-from dmlp_cli.purifier.problem import OUTSIDE, UNLABELLED, OnProgress, Posterior, Problem
+from dmlp_cli.purifier.problem import OUTSIDE, OnProgress, Posterior, Problem
 from dmlp_cli.settings import PaperSettings
 from dmlp_cli.tensors import CPU
 
@@ -68,8 +68,7 @@ class Fit:
 def fit(job: Job, method: Method, reporter: Reporter) -> Fit:
     found = _fit_once(job, method, "Purifying", reporter)
     if (suppliers := unreliable_values(job, found.decisions.label)) and method.preset == "auto":
-        given = job.problem.given.masked_fill(~job.problem.fitted, UNLABELLED)
-        numbers = supplier_numbers(job, suppliers)
+        given, numbers = job.problem.fitted_given, supplier_numbers(job, suppliers)
         problem = replace(job.problem, annotations=with_suppliers(job.problem.annotations, given, numbers))
         found = _fit_once(replace(job, problem=problem), method, "Weighing suppliers", reporter)
         suppliers = unreliable_values(job, found.decisions.label) or suppliers

@@ -6,12 +6,13 @@ from itertools import compress
 import torch
 from torch import Tensor
 
+from dmlp_cli.audit.sets import first_with_same
 from dmlp_cli.cleaning.annotations import annotations_of, commonest, with_disputed_duplicates
 from dmlp_cli.cleaning.findings import Findings
 from dmlp_cli.cleaning.inputs import Inputs
 from dmlp_cli.cleaning.pooling import Pooled
 from dmlp_cli.cleaning.request import Request
-from dmlp_cli.cleaning.rows import RowTable, first_in
+from dmlp_cli.cleaning.rows import RowTable
 from dmlp_cli.data import new_classes, spellings
 from dmlp_cli.data.classes import PLACEHOLDERS, SUSPECTS, Classes, check_repeated, named_among
 from dmlp_cli.data.matching import check_shared_classes, warn_of_spellings
@@ -99,8 +100,8 @@ def build_job(inputs: Inputs, findings: Findings, reporter: Reporter, pools_vari
 
 def check_order(job: Job, request: Request) -> None:
     problem, is_outside = job.problem, job.inputs.data.encoder is None
-    given = problem.given.masked_fill(~problem.fitted, UNLABELLED)
-    if request.check_order and is_outside and at_chance(problem.features, given, problem.classes):
+
+    if request.check_order and is_outside and at_chance(problem.features, problem.fitted_given, problem.classes):
         raise DmlpError(
             f"The labels in {request.labels} are at chance on {request.features}, as they would be if the table had "
             "been re-sorted. Its rows must be in the order of the embeddings. If they are, pass --no-check-order."
@@ -113,7 +114,7 @@ def _pools(rows: RowTable, given: Tensor, annotations: Annotations, pools_varian
     first = torch.where(rows.is_training, rows.duplicate_of, own)
     is_plain = rows.is_training & ~mask_of(size, annotations.rows)[first] & pools_variants
     pools = torch.where(is_plain, size + rows.variants[first] * (int(given.max()) + 2) + given[first] + 1, first)
-    return first_in(pools, rows.verdict == UNLABELLED)
+    return first_with_same(pools, rows.verdict == UNLABELLED)
 
 
 def _number_labels(rows: RowTable, inputs: Inputs, classes: Classes) -> Classes:

@@ -8,7 +8,7 @@ from torch import Tensor
 from dmlp_cli.cleaning.fitting import Fit, Method, fit
 from dmlp_cli.cleaning.job import Job
 from dmlp_cli.cleaning.summary import summarise
-from dmlp_cli.data.images.listing import with_splits
+from dmlp_cli.data.splits import with_splits
 from dmlp_cli.data.stored import purified as folder_format
 from dmlp_cli.data.stored.purified import ACTIONS, REASONS, Purified
 from dmlp_cli.data.stored.writing import Writer

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from dmlp_cli.audit.sets import first_with_same
 from dmlp_cli.cleaning.findings import Findings
 from dmlp_cli.data.classes import Classes
 from dmlp_cli.data.stored.feature_file import FeatureSet
@@ -49,11 +50,11 @@ class RowTable:
 
         def apart(sets: Tensor) -> Tensor:
             """A rejected row leaves its set, and a person who labels two rows differently has said that they differ."""
-            differs = is_verified & (verdict != verdict[first_in(sets, ~is_verified)])
+            differs = is_verified & (verdict != verdict[first_with_same(sets, ~is_verified)])
             return torch.where(is_rejected | differs, size + own, sets)
 
         duplicates, pictures, variants = map(apart, (findings.duplicates, findings.pictures, findings.variants))
-        copied, turned, varied = (first_in(sets, ~is_held_out) for sets in (duplicates, pictures, variants))
+        copied, turned, varied = (first_with_same(sets, ~is_held_out) for sets in (duplicates, pictures, variants))
         held_out_relative = torch.where(is_held_out[copied], copied, turned)
         is_kept = mask_of(size, [row for row, verdict in verdicts.items() if verdict.action == "keep"])
         is_leak = ~is_held_out & (is_held_out[held_out_relative] | is_held_out[varied]) & ~is_kept
@@ -62,7 +63,7 @@ class RowTable:
         named = Classes(data.listing.labels).codes_or_blank(data.listing.labels) if is_gone.any() else blank
         is_gone &= is_held_out[copied] | (named == named[turned]) | (named.minimum(named[turned]) == UNLABELLED)
         is_gone &= is_gone.sum() <= Constants.most_leaks_dropped * (is_readable & ~is_held_out).sum()
-        duplicate_of = first_in(3 * duplicates + is_held_out + 2 * is_gone, ~is_verified)
+        duplicate_of = first_with_same(3 * duplicates + is_held_out + 2 * is_gone, ~is_verified)
         masks = is_readable, is_held_out, is_rejected, findings.is_blank & ~is_verified, findings.is_dark, is_leak
         sets = torch.where(is_gone, duplicate_of[held_out_relative], duplicate_of), variants, findings.groups
         return cls(*masks, is_gone, *sets, blank, blank, verdict, own)
@@ -77,9 +78,3 @@ class RowTable:
     @property
     def is_training(self) -> Tensor:
         return self.is_readable & ~self.is_held_out & ~self.is_dropped
-
-
-def first_in(sets: Tensor, comes_last: Tensor) -> Tensor:
-    """For each row, the first row of its set. Those in the mask come after the others."""
-    inverse, rank = sets.unique(return_inverse=True)[1], torch.arange(len(sets)) + len(sets) * comes_last
-    return rank.scatter_reduce(0, inverse, rank, "amin", include_self=False)[inverse] % len(sets)

@@ -8,14 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dmlp_cli.cleaning.findings import Findings
 from dmlp_cli.cleaning.fitting import Method
 from dmlp_cli.cleaning.inputs import load
-from dmlp_cli.cleaning.job import build_job
-from dmlp_cli.cleaning.job import check_order as check_job_order
 from dmlp_cli.cleaning.memory import Memory, OtherLabels
 from dmlp_cli.cleaning.request import Request
 from dmlp_cli.cleaning.result import solve
+from dmlp_cli.cleaning.workspace import Workspace
 from dmlp_cli.data.images.contents import DIGEST_COLUMN
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.tables.delimited import write_csv
@@ -91,11 +89,8 @@ def select(
             memory = Memory(Path(purified), loaded, False, reporter)
         except OtherLabels:  # the default folder may belong to another set of labels, and is then left out
             memory = Memory(Path(os.devnull), loaded, False, reporter)
-        inputs = memory.with_verdicts(reporter)
-        job = build_job(
-            inputs, Findings.of(inputs.data, memory.request.group_column, memory.request.skip_duplicates), reporter
-        )
-        check_job_order(job, request)
+        # Nothing is written to the purified folder.
+        job = Workspace(memory.folder, memory, overwrite=False, seen=None).job(Method(), reporter)
         if not (job.problem.untrusted & job.problem.fitted).any():
             raise DmlpError("Every row is already verified.")
 
@@ -105,7 +100,7 @@ def select(
         turns = queue.turns(queue.is_training, count)
         if len(turns.rows) == queue.is_training.sum():  # all the rows, in random order, are a fair sample
             turns = Turns(np.random.default_rng(seed).permutation(turns.rows), np.ones_like(turns.is_random))
-        listing, rows = inputs.data.listing, turns.rows.tolist()
+        listing, rows = job.inputs.data.listing, turns.rows.tolist()
         ids, given = [listing.ids[row] for row in rows], [listing.labels[row] for row in rows]
         sampled = ["random" if is_random else "targeted" for is_random in turns.is_random]
         columns = {
@@ -114,7 +109,7 @@ def select(
             "given_label": given,
             "sampled": sampled,
             "action": [""] * len(ids),
-            DIGEST_COLUMN: [inputs.data.digests[row] for row in rows],
+            DIGEST_COLUMN: [job.inputs.data.digests[row] for row in rows],
         }
         writers: dict[str, writing.Writer] = {
             table.name: lambda path: write_csv(path, columns),

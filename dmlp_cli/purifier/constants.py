@@ -1,4 +1,4 @@
-"""Every tuned constant of the default purifier and of the decision. docs/purifier.md has the formulas."""
+"""The tuned constants of the default purifier and of the decision. docs/purifier.md has the formulas."""
 
 from dataclasses import dataclass
 

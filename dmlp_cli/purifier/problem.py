@@ -107,6 +107,11 @@ class Problem:
     def fitted(self) -> Tensor:
         return torch.ones_like(self.given, dtype=torch.bool) if self.unfitted is None else ~self.unfitted
 
+    @property
+    def fitted_given(self) -> Tensor:
+        """The given labels, with none for a row that is not fitted."""
+        return self.given.masked_fill(~self.fitted, UNLABELLED)
+
     def fitting_only(self, is_kept: Tensor) -> "Problem":
         """With the other rows at weight 0, and without their trusted labels."""
         stays = is_kept[self.trusted.rows] | (self.trusted.rows == OUTSIDE)

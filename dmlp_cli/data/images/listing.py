@@ -10,7 +10,7 @@ from dmlp_cli.data import hub, splits
 from dmlp_cli.data.images.class_level import LEVEL, folder_labels
 from dmlp_cli.data.images.shard_labels import read_shard_labels
 from dmlp_cli.data.images.sources import Folder, Images, Shards
-from dmlp_cli.data.splits import with_splits as with_splits
+from dmlp_cli.data.splits import with_splits
 from dmlp_cli.data.tables import headers, split_tables
 from dmlp_cli.data.tables.ids import IdIndex
 from dmlp_cli.data.tables.repeats import Merged, Vote, merge_repeats

@@ -60,7 +60,7 @@ class IpcStep:
     def __init__(self, shard: Shard) -> None:
         # Whitened features have the identity as their Gram matrix.
         damping = 1 + shard.constants.ipc_penalty * shard.penalty
-        self._solved, self._rows = shard.features(shard.trusted_at) / damping.to(shard.dtype), len(shard)
+        self._solved = shard.features(shard.trusted_at) / damping.to(shard.dtype)
 
     def fit(self, targets: Targets) -> None:
         chains, classes = targets.chains, targets.shares.shape[1]

@@ -48,7 +48,7 @@ class State:
         is_counted = (chains.sees & chains.is_random)[:, None]
         sampled = SoftLabels(chains.truth.expand(len(chains), 1, -1), is_counted.float(), classes)
         self.noise = NoiseModel.of_counts(sampled.counts_by_given(chains.given))
-        # Wrong labels differ from what their neighbours' mean. If none do, planes must not overrule the clusters.
+        # Wrong labels make neighbours disagree. Where none do, a linear scorer must not overrule the clusters.
         given, near = shard.given[:, None], shard.given[shard.found.rows]
         differs = (given != self.meant[0, near])[(given != UNLABELLED) & (near != UNLABELLED)]
         rate = min(constants.assumed_rate, 2 * (int(differs.sum()) + 1) / (len(differs) + 1))

@@ -50,6 +50,25 @@ def test_class_folders(case, copy):
     assert snapshot(case.source) == sources
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "export --format table --out purified",
+        "export --format label-studio --out purified",
+        "export --format table --out second",
+        "select --out purified/labels.csv",
+        "select --out purified/verdicts.csv",
+        "predict --features feats.safetensors --out purified/labels.csv",
+        "evaluate --out purified/labels.csv",
+    ],
+)
+def test_no_other_command_replaces_purified_labels(case, command):
+    shutil.copytree("purified", "second")
+    before = snapshot("purified"), snapshot("second")
+    dmlp(*command.split(), "--overwrite").refused("holds purified labels", "--out")
+    assert (snapshot("purified"), snapshot("second")) == before
+
+
 def test_any_class_name_stays_inside_the_folder(case):
     names = [
         "../x",

@@ -12,8 +12,8 @@ from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.images.sources import Encoded, Images, Shards
 from dmlp_cli.data.stored.feature_file import FeatureSet, features_header, open_features
 from dmlp_cli.data.stored.origin import TableRecord
-from dmlp_cli.data.stored.purified import LABELS, Purified
-from dmlp_cli.data.stored.verdict_file import VERDICTS, has_newer_verdicts
+from dmlp_cli.data.stored.purified import LABELS, VERDICTS, Purified
+from dmlp_cli.data.stored.verdict_file import has_newer_verdicts
 from dmlp_cli.errors import DmlpError, some_of
 from dmlp_cli.progress import Reporter, Silent
 from dmlp_cli.settings import DEFAULT_ENCODER, TableOptions

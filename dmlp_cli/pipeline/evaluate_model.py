@@ -18,7 +18,7 @@ from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.matching import codes_among
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.stored.matrix import Matrix
-from dmlp_cli.data.stored.purified import LEFT_OUT, as_decimals, read_purified
+from dmlp_cli.data.stored.purified import LEFT_OUT, as_decimals, check_not_a_result, read_purified
 from dmlp_cli.data.stored.purified_features import purified_features
 from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.errors import DmlpError, listed, some_of
@@ -79,6 +79,7 @@ def evaluate_model(
 ) -> ModelScores:
     """With no images or features, score the data set's own held-out split, and write the disagreements to `out`."""
     if images is None and features is None and labels is None:
+        check_not_a_result(Path(out))
         with writing.sole_writer(Path(out), is_folder=False):
             writing.check_replaceable(Path(out).parent, [Path(out).name], overwrite)
             return _score_own_split(Path(model), Path(out), device, overwrite, tables, reporter)

@@ -16,7 +16,7 @@ from dmlp_cli.data.images.locating import locate_images
 from dmlp_cli.data.images.sources import Images, Shards, open_images
 from dmlp_cli.data.matching import edited_classes
 from dmlp_cli.data.stored import class_folders, writing
-from dmlp_cli.data.stored.purified import LEFT_OUT, read_purified
+from dmlp_cli.data.stored.purified import LABELS, LEFT_OUT, check_not_a_result, read_purified
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.paths import PathLike
 from dmlp_cli.progress import Reporter
@@ -49,6 +49,7 @@ def export(
     offer = registry.find("exporter", format)
     settings = build_options(offer.spec.options, options, f"The format {format}")
     result, out = read_purified(Path(purified), encoding, new_classes), Path(out or offer.spec.default_out or format)
+    check_not_a_result(out / LABELS)
     classes = edited_classes(result, Path(purified), False, new_classes, reporter)
     kept = [row for row, action in enumerate(result.actions) if action not in LEFT_OUT and result.labels[row]]
     check_current(result, Path(purified), reporter)

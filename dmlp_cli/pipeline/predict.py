@@ -14,7 +14,7 @@ from dmlp_cli.data.images.survey import lfs_pointers
 from dmlp_cli.data.stored import writing
 from dmlp_cli.data.stored.feature_file import check_same_encoder, open_features
 from dmlp_cli.data.stored.matrix import Matrix
-from dmlp_cli.data.stored.purified import as_decimals
+from dmlp_cli.data.stored.purified import as_decimals, check_not_a_result
 from dmlp_cli.data.suffixes import has_image_suffix
 from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.data.tables.table import read_table
@@ -95,6 +95,7 @@ def predict(
     out, labels = optional_path(out), optional_path(labels)
     with writing.sole_writer(out, is_folder=False) if out else nullcontext():
         if out:
+            check_not_a_result(out)
             inputs = [labels, optional_path(features), optional_path(images)]
             writing.check_replaceable(out.parent, [out.name], overwrite, inputs)
         found = classify(images, features, labels, Path(model), device, tables, reporter, class_folders=False, top=top)

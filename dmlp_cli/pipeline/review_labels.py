@@ -17,8 +17,8 @@ from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.stored import formats, writing
 from dmlp_cli.data.stored.feature_file import fingerprint_of
 from dmlp_cli.data.stored.origin import TableRecord
-from dmlp_cli.data.stored.purified import LABELS, SOFT_LABELS, Purified, read_purified, read_summary
-from dmlp_cli.data.stored.verdict_file import VERDICTS, VerdictFile, has_newer_verdicts
+from dmlp_cli.data.stored.purified import LABELS, SOFT_LABELS, VERDICTS, Purified, read_purified, read_summary
+from dmlp_cli.data.stored.verdict_file import VerdictFile, has_newer_verdicts
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
 from dmlp_cli.paths import PathLike, optional_path

@@ -16,6 +16,7 @@ from dmlp_cli.cleaning.result import solve
 from dmlp_cli.cleaning.workspace import Workspace
 from dmlp_cli.data.images.contents import DIGEST_COLUMN
 from dmlp_cli.data.stored import writing
+from dmlp_cli.data.stored.purified import check_not_a_result
 from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device
@@ -70,6 +71,7 @@ def select(
     page = table.with_suffix(".html")
     if table.suffix.lower() != ".csv":
         raise DmlpError(f"--out must name a .csv file, not {table}.")
+    check_not_a_result(table)
     with writing.sole_writer(table, is_folder=False):
         writing.check_replaceable(table.parent, [table.name, page.name], overwrite, [labels, *val])
         request = Request(

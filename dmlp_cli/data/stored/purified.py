@@ -30,7 +30,7 @@ from dmlp_cli.specs import EncoderRecord
 from dmlp_cli.tensors import tensor_of
 from dmlp_cli.terms import REASON_MEANINGS
 
-LABELS, SUMMARY, REPORT = "labels.csv", "summary.json", "report.html"
+LABELS, SUMMARY, REPORT, VERDICTS = "labels.csv", "summary.json", "report.html", "verdicts.csv"
 SOFT_LABELS, CLASSIFIER = "soft_labels.safetensors", "classifier.safetensors"
 FILES = (LABELS, SUMMARY, REPORT, SOFT_LABELS, CLASSIFIER)
 COLUMNS = ("id", "label", "given_label", "confidence", "label_quality", "is_label_issue", "action")
@@ -143,6 +143,13 @@ def writers(purified: Purified, soft_labels: dict[str, Tensor], classifier: dict
         SOFT_LABELS: lambda path: formats.save_tensors(path, soft_labels | rows, header),
         CLASSIFIER: lambda path: formats.save_tensors(path, classifier, header),
     }
+
+
+def check_not_a_result(path: Path) -> None:
+    """Only `purify` and `review` replace a purified folder's files, which hold what people decided."""
+    place = path.resolve()
+    if place.name.casefold() in (*FILES, VERDICTS) and place.with_name(SOFT_LABELS).exists():
+        raise DmlpError(f"{path.parent} holds purified labels, which this would replace. Choose another --out.")
 
 
 def read_summary(folder: Path) -> dict[str, Any]:

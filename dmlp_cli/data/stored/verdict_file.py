@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from dmlp_cli.data.images.contents import DIGEST_COLUMN, digests_in
 from dmlp_cli.data.stored import writing
+from dmlp_cli.data.stored.purified import VERDICTS
 from dmlp_cli.data.tables.delimited import csv_text
 from dmlp_cli.data.tables.table import as_table, read_grid
 from dmlp_cli.data.verdicts import Verdict, verdicts_in
@@ -14,7 +15,6 @@ from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import TableOptions
 
-VERDICTS = "verdicts.csv"
 MOST_APPENDED = 8
 COLUMNS = ("id", "label", "action", "sampled", "given_label", DIGEST_COLUMN, "kept_copies", "table", "as_written")
 

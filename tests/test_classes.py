@@ -17,7 +17,8 @@ def test_names_come_back_exactly():
 
 @pytest.mark.parametrize(
     ("ours", "theirs"),
-    [("cat", "Cat"), ("3", "3.0"), ("3.0", "3"), ("007", "7"), ("café", "cafe\u0301"), ("a b", "a  b"), ("a", "A")],
+    [("cat", "Cat"), ("3", "3.0"), ("3.0", "3"), ("007", "7"), ("café", "cafe\u0301"), ("a b", "a  b"), ("a", "A")]
+    + [("7", "\uff17")],
 )
 def test_another_tables_spelling_joins_the_same_class(ours, theirs):
     classes = Classes([ours, "other"], [theirs])

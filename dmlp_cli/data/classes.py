@@ -143,4 +143,5 @@ def _caseless(name: str) -> str:
 
 
 def _loose(name: str) -> str:
-    return key.lstrip("0") if (key := _key(name)).isdigit() else key.casefold()
+    key = unicodedata.normalize("NFKC", _key(name))  # an input method for Japanese types 7 as a full-width digit
+    return key.lstrip("0") if key.isdigit() else key.casefold()

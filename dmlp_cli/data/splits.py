@@ -1,6 +1,7 @@
 """Which rows are for training and which are held out, however people spell that."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -24,7 +25,7 @@ MOST_SPLITS, MOST_ODD_CELLS = 12, 50
 
 def kind_of(name: str) -> str | None:
     """TRAIN for `seg_train` or `Training2017`, and so on. None for a name that is no split's."""
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).lower())
     words.append("".join(words))
     return next((kind for kind, pattern in WORDS.items() if any(map(pattern.fullmatch, words))), None)
 

@@ -18,6 +18,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from benchmarks.common import DMLP, percent
+from dmlp_cli.audit.outlier_scores import Outliers
 from dmlp_cli.cleaning.decision import Decisions, decide
 from dmlp_cli.cleaning.rows import RowTable
 from dmlp_cli.data.tables.table import read_table
@@ -63,8 +64,8 @@ def write_labels(path: Path, ids: Iterable[object], labels: Iterable[object]) ->
 
 def conclude(problem: Problem, posterior: Posterior, rows: RowTable | None = None) -> tuple[Decisions, Assessment]:
     """What dmlp purify would write for this posterior, if it found no outliers."""
-    assessment, is_outlier = assess(problem, posterior.validation), torch.zeros_like(problem.fitted)
-    return decide(rows or unaudited_rows(problem), problem, posterior, assessment, is_outlier), assessment
+    assessment, outliers = assess(problem, posterior.validation), Outliers.none(len(problem.given))
+    return decide(rows or unaudited_rows(problem), problem, posterior, assessment, outliers), assessment
 
 
 def unaudited_rows(problem: Problem) -> RowTable:

@@ -6,6 +6,7 @@ REASON_MEANINGS = {
     "label": "The given label looks wrong.",
     "unsure": "dmlp is not sure of the class.",
     "outlier": "Like no class. It has no weight in training.",
+    "atypical": "Unlike the rest of its class, and worth a look. It stays in training.",
     "blank": "Nothing can be seen. It is dropped, unless it is held out.",
     "dark": "Far darker than the rest.",
     "duplicate": "A near-duplicate of another image. They train once.",
@@ -27,8 +28,8 @@ RULE_MEANINGS = {
     "harmful_fit": "Purifying broke more trusted labels than it fixed, so its label stays.",
     "one_class": "Its class and the predicted one may be one class, so its label stays.",
     "indistinct_classes": "The features do not tell its class from the predicted one, so its label stays.",
-    "unsure": "No class is likelier than all the others together.",
-    "unproven_change": "Too few changes of this kind are sure to be right.",
+    "unsure": "Its likeliest class is not likely enough to apply unasked.",
+    "unproven_change": "Changes of this kind may only be the features' mistakes.",
     "likeliest_class": "It takes its likeliest class.",
 }
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from benchmarks.cases import unaudited_rows
+from dmlp_cli.audit.outlier_scores import Outliers
 from dmlp_cli.cleaning.decision import TRUSTED, Decisions, decide
 from dmlp_cli.purifier.assessment import Assessment, assess
 from dmlp_cli.purifier.auto.loop import purify_auto
@@ -66,7 +67,7 @@ class Outcome:
 
 
 def decided(problem, posterior, assessment):
-    return decide(unaudited_rows(problem), problem, posterior, assessment, torch.zeros_like(problem.fitted))
+    return decide(unaudited_rows(problem), problem, posterior, assessment, Outliers.none(len(problem.given)))
 
 
 def purified(problem, device=CPU, seed=0):

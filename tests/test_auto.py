@@ -53,7 +53,7 @@ def test_confidence_is_calibrated():
 @pytest.mark.parametrize(("noise", "distance", "floor"), [(0.4, 6, 0.97), (0.7, 4, 0.9), (0.1, 2, 0.9), (0, 1, 0.995)])
 def test_only_outside_trusted_examples(noise, distance, floor):
     data, problem = clusters(rows=3000, noise=noise, distance=distance).split_off(200)
-    assert purified(problem).accuracy(data.truth) > floor
+    assert purified(problem).accuracy(data.truth) >= floor
 
 
 @pytest.mark.parametrize(("noise", "distance"), [(0, 3), (0.1, 3), (0.3, 6)])

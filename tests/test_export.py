@@ -250,7 +250,9 @@ def test_extra_columns_come_back_and_do_not_steer_the_export(case):
     rows = [(name, label, "review", "high", "=1+1") for name, label in zip(case.ids, case.given, strict=True)]
     write_table(case.noisy, rows, ("id", "label", "action", "Confidence", "note"))
     dmlp("purify", "--labels", case.noisy, "--val", case.truth, "--overwrite").ok()
-    extra = [cell for cell in read_rows(LABELS)[0].items() if cell[0] not in ("image_digest", "as_written")][6:]
+    extra = [
+        cell for cell in read_rows(LABELS)[0].items() if cell[0] not in ("image_digest", "as_written", "outlier_score")
+    ][6:]
     assert extra == [
         ("action", "trusted"),
         ("predicted_label", "red"),

@@ -81,7 +81,7 @@ def test_rows_of_a_rare_class_go_to_review_rather_than_away():
     data = clusters(sizes=[2000, 2000, 40], noise=0.02, distance=4)
     outcome = purified(data.problem(100))
     action, named_rare = outcome.decisions.action, data.given == 2
-    assert not (action[named_rare] == RELABEL).any()
+    assert not (action[named_rare & (data.truth == 2)] == RELABEL).any()
     assert share(action[named_rare & (data.truth != 2)] == KEEP) < 0.35
 
 
@@ -118,7 +118,7 @@ def test_the_summary_gives_a_range_and_names_a_class_that_shrank(tmp_path):
         "noisy.csv", [(name, "class0" if row % 5 == 0 else case.true[row]) for row, name in enumerate(case.ids)]
     )
     output = dmlp("purify", "--features", case.source, "--labels", "noisy.csv").ok().stdout
-    assert "'class0': 200 rows, now 10" in output and "% to " in output.splitlines()[1]
+    assert "'class0': 200 rows, now 10" in output and "% to " in output.partition("noise rate")[2].splitlines()[0]
 
 
 @given(
@@ -129,7 +129,8 @@ def test_any_curve_gives_an_ordered_range(differs, tilt, classes, mistakes):
         torch.tensor(mistakes)
     )
     assert float(rate.chances.sum()) == pytest.approx(1)
-    assert 0 < rate.quantile(0.025) <= rate.quantile(0.5) <= rate.quantile(0.975) < 1
+    for each in (rate, rate.widened(tilt / 5, Constants())):
+        assert 0 < each.interval[0] <= each.interval[1] < 1
     assert 0 < rate.to_act_on() < 1
 
 

@@ -59,6 +59,7 @@ def test_from_images_to_labels(photos):
         "predicted_label",
         "reasons",
         "duplicate_of",
+        "outlier_score",
         "group",
         "weight",
         "rule",
@@ -71,7 +72,10 @@ def test_from_images_to_labels(photos):
     assert (rows[40]["action"], rows[40]["label"]) == ("skipped", photos.given[40])
     assert summary["actions"] == {action: column("action").count(action) for action in summary["actions"]}
     assert sum(summary["actions"].values()) == 90
-    assert summary["changed"] == sum(row["label"] != row["given_label"] for row in rows)
+    differing = [row["action"] for row in rows if row["label"] != row["given_label"]]
+    counts = [summary[key] for key in ("changed", "proposed", "corrected")]
+    assert counts == [differing.count(action) for action in ("relabel", "review", "trusted")]
+    assert summary["label_issues"] == sum(counts) + summary["suspect"] == column("is_label_issue").count("true")
     assert summary == json.loads(Path("purified/summary.json").read_text())
 
 
@@ -79,7 +83,7 @@ def test_from_images_to_labels(photos):
 def test_outside_embeddings_and_the_summary(case, preset):
     output = purify("--val", "clean.csv", "--preset", preset).ok().stdout
     assert case.accuracy(column("label")) > 0.9
-    changed = sum(row["label"] != row["given_label"] for row in read_rows(LABELS))
+    changed = column("action").count("relabel")
     for words in (f"Changed {changed} of 300 labels", "Estimated noise rate", "Most confused", "Next: dmlp"):
         assert words in output
 

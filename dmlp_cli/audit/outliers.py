@@ -29,7 +29,7 @@ class Typicality:
         for rows in order[labels[order].argsort(stable=True)].split(labels.unique(return_counts=True)[1].tolist()):
             count = max(1, round(CENTRES * min(1, len(labels) / SAMPLE_ROWS) ** 0.5 * len(rows) / len(labels)))
             rows = rows[: count * SAMPLE_ROWS // CENTRES].sort().values
-            means = _k_means(_unit(features[rows]), weights[rows], count)
+            means = _k_means(unit_length(features[rows]), weights[rows], count)
             found.append((labels[rows[:1]].expand(len(means)), means))
         classes, means = map(torch.cat, zip(*found, strict=True))
         uncut = cls(classes, normalize(means), means.norm(dim=1).clamp(min=1e-3), torch.zeros(()))
@@ -40,7 +40,9 @@ class Typicality:
     def __call__(self, features: Rows) -> tuple[Tensor, Tensor]:
         """About 1 for a usual row, and near 0 for one that is unlike every class. And the class it is most like."""
         parts = chunks(features.shape[0], max(self.centres.shape), CPU)
-        cosine, at = map(torch.cat, zip(*((_unit(features[p]) @ self.centres.T).max(1) for p in parts), strict=True))
+        cosine, at = map(
+            torch.cat, zip(*((unit_length(features[p]) @ self.centres.T).max(1) for p in parts), strict=True)
+        )
         return cosine / self.usual[at], self.classes[at]
 
     def is_outlier(self, features: Rows) -> Tensor:
@@ -72,6 +74,6 @@ def _k_means(points: Tensor, weights: Tensor, count: int) -> Tensor:
     return means
 
 
-def _unit(rows: Tensor) -> Tensor:
+def unit_length(rows: Tensor) -> Tensor:
     rows = rows.to(torch.promote_types(rows.dtype, torch.float32))
     return normalize(rows / rows.abs().amax(1, keepdim=True).clamp(min=torch.finfo(rows.dtype).tiny)).float()

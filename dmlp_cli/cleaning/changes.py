@@ -16,8 +16,8 @@ class Support(NamedTuple):
 
     distinctness: Tensor
     """The chance that the scorers can tell the two classes apart at all."""
-    precision: Tensor
-    """A lower bound on the share of such changes that are right, as a factor on their confidence."""
+    strength: Tensor
+    """Less than `distinctness` where the given class is losing its rows."""
 
 
 def support_for_changes(problem: Problem, posterior: Posterior, constants: Constants = Constants()) -> Support:
@@ -35,12 +35,7 @@ def support_for_changes(problem: Problem, posterior: Posterior, constants: Const
         distinct = distinct * torch.special.ndtr(posterior.separation - cut)
     # Where a class keeps fewer of its rows than the others do, the features may be blind to what marks it.
     survival = ((kept + 1) / (rows + 1) / (kept.sum() / rows.sum())).nan_to_num(1).clamp(max=1)
-    precision = distinct * survival[:, None].square()
-    if posterior.noise_range:
-        # At the low end of the range, only so many labels are wrong, and the rate also counts confused classes.
-        believable = float((moves.fill_diagonal_(0) * distinct).sum())
-        wrong = posterior.noise_range[0] * float(rows.sum()) - (float(moves.sum()) - believable)
-        precision *= min(1, max(0, wrong) / max(believable, 1e-9)) ** 0.5  # halfway to that end, on a log scale
+    strength = distinct * survival[:, None]
 
     truth, validation = problem.trusted.labels, posterior.validation
     given = validation.given if validation else problem.trusted_given
@@ -54,7 +49,7 @@ def support_for_changes(problem: Problem, posterior: Posterior, constants: Const
         found = (constants.verdict_prior * prior + right) / (constants.verdict_prior + right + refused)
         return torch.cat([found.fill_diagonal_(1).masked_fill_(is_placeholder[:, None], 1), torch.ones(1, size)])
 
-    return Support(after_verdicts(distinct), after_verdicts(precision))
+    return Support(after_verdicts(distinct), after_verdicts(strength))
 
 
 def indistinct_pairs(problem: Problem, posterior: Posterior, support: Support) -> Tensor:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from dmlp_cli.audit.outlier_scores import Outliers
 from dmlp_cli.audit.sets import first_with_same
 from dmlp_cli.cleaning.changes import indistinct_pairs, placeholders_of, support_for_changes
+from dmlp_cli.cleaning.label_quality import chance_of_given_label, is_disputed
 from dmlp_cli.cleaning.rows import RowTable
 from dmlp_cli.data.stored.purified import ACTIONS
 from dmlp_cli.purifier.assessment import Assessment
@@ -39,6 +41,9 @@ class Decisions:
     """A number into RULE_MEANINGS."""
     predicted: Tensor
     quality: Tensor
+    given_probability: Tensor
+    """The posterior of the given label, which counts only the errors that the features can show."""
+    outlier_score: Tensor
     is_issue: Tensor
     reasons: Tensor
     """(rows, REASONS)."""
@@ -47,35 +52,42 @@ class Decisions:
 
 
 def decide(
-    rows: RowTable, problem: Problem, posterior: Posterior, assessment: Assessment, is_outlier: Tensor
+    rows: RowTable, problem: Problem, posterior: Posterior, assessment: Assessment, outliers: Outliers
 ) -> Decisions:
-    """`posterior` and `is_outlier` are of the problem's rows."""
+    """`posterior` and `outliers` are of the problem's rows."""
     at, given, is_training, limits = rows.inverse, rows.given, rows.is_training, Constants
     predicted, sure = posterior.top_classes[at, 0], posterior.top_probabilities[at, 0]
     # No training row speaks for or against a class that only other rows have.
     claimed = rows.claimed.masked_fill(rows.claimed >= problem.classes, UNLABELLED)
     is_verified, is_labelled = rows.verdict != UNLABELLED, claimed != UNLABELLED
     is_harmful = is_training & is_labelled & assessment.keeps_given
-    quality = _label_quality(rows, problem, posterior)
-    if assessment.keeps_given and assessment.before:  # the share of right labels is then all that is known
-        quality[is_harmful & ~is_verified] = assessment.before.value
+    own_quality = posterior.given_probability if posterior.label_quality is None else posterior.label_quality
+    of_given, quality = (
+        chance_of_given_label(own, rows, problem, posterior, assessment)
+        for own in (posterior.given_probability, own_quality)
+    )
+    is_change, is_unsure = predicted != claimed, sure < 0.5
+    if posterior.change_confidence is not None:
+        sure = torch.where(predicted == problem.given[at], own_quality[at], posterior.change_confidence[at])
 
     support = support_for_changes(problem, posterior)
     indistinct = indistinct_pairs(problem, posterior, support)
     is_one_class = is_labelled & indistinct[claimed, predicted] & ~is_verified
     is_unsupported = support.distinctness[claimed, predicted] < limits.least_distinctness
-    precision = sure * support.precision[claimed, predicted]
-    precision = precision.scatter_reduce(0, at, precision, "amin", include_self=False)[at]  # near-duplicates fare alike
+    strength = support.strength[claimed, predicted]
+    strength = strength.scatter_reduce(0, at, strength, "amin", include_self=False)[at]  # near-duplicates fare alike
     is_placeholder = is_labelled & _is_only_a_placeholder(problem, posterior)[at]
-    is_outlier = is_outlier[at] & ~is_verified & rows.is_readable & ~rows.is_dropped & problem.untrusted[at]
-    is_issue = torch.zeros_like(is_training)
-    for side in (is_training, rows.is_held_out):
-        is_issue |= side & (1 - quality > flag_threshold(1 - quality[side & ~quality.isnan()]))
-    is_issue &= is_verified | ~(is_one_class | is_harmful | (rows.is_held_out & (predicted == given)))
+    is_seen = rows.is_readable & ~rows.is_dropped
+    is_open = is_seen & ~is_verified & problem.untrusted[at]
+    is_outlier, is_atypical = outliers.is_outlier[at] & is_open, outliers.is_atypical[at] & is_open
+    outlier_score = outliers.scores[at].masked_fill(~is_seen, torch.nan)
+    quality = torch.where(is_outlier, quality * limits.outlier_quality / outlier_score, quality)
+    rival = torch.where(is_change, predicted, posterior.top_classes[at, 1])
+    is_issue = is_disputed(quality, rows) & (is_verified | ~((is_labelled & indistinct[claimed, rival]) | is_harmful))
 
     is_withheld = is_unsupported | is_one_class | is_harmful
     proposed = torch.where(is_withheld, rows.claimed, predicted)
-    if_withheld = torch.where(is_harmful, quality, quality.nan_to_num().maximum(1 - precision))
+    if_withheld = torch.where(is_harmful, quality, quality.nan_to_num().maximum(1 - sure * strength))
     confidence, applied = torch.where(is_withheld, if_withheld, sure), torch.where(proposed == given, KEEP, RELABEL)
     doubted = torch.where(proposed == given, 1, limits.review_weight * sure)
     held_out_label = torch.where(is_verified, rows.verdict, given)[rows.duplicate_of]
@@ -93,8 +105,8 @@ def decide(
         "harmful_fit": Rule(is_harmful, proposed, applied, confidence, 1),
         "one_class": Rule(is_one_class, proposed, applied, confidence, 1),
         "indistinct_classes": Rule(is_unsupported, proposed, REVIEW, confidence, 1),
-        "unsure": Rule(sure < limits.least_precision, proposed, REVIEW, sure, doubted),
-        "unproven_change": Rule(precision < limits.least_precision, proposed, REVIEW, sure, doubted),
+        "unsure": Rule(is_unsure | (is_change & (sure < limits.least_confidence)), proposed, REVIEW, sure, doubted),
+        "unproven_change": Rule(strength < limits.least_support, proposed, REVIEW, sure, doubted),
         "likeliest_class": Rule(is_training, proposed, applied, sure, 1),
     }
     assert list(rules) == list(RULE_MEANINGS)
@@ -107,20 +119,12 @@ def decide(
     is_issue &= (action != DROP) & (action != SKIPPED)
     is_unsure = is_training & (action == REVIEW) & ~is_outlier
     is_duplicate = (rows.duplicate_of != own) & ~rows.is_dropped_leak
-    found = is_unsure, is_outlier, rows.is_blank, rows.is_dark, is_duplicate, rows.is_leak
+    found = is_unsure, is_outlier, is_atypical, rows.is_blank, rows.is_dark, is_duplicate, rows.is_leak
     predicted = torch.where(is_verified, rows.verdict, torch.where(is_harmful, label, predicted))
     predicted[~rows.is_readable] = UNLABELLED
     reasons, pairs = torch.stack([is_issue, *found, rows.is_rejected], 1), indistinct.triu().nonzero().tolist()
-    return Decisions(label, action, confidence, weight * is_first, rule, predicted, quality, is_issue, reasons, pairs)
-
-
-def flag_threshold(doubt: Tensor) -> float:
-    """The cut on P(wrong) with the best expected F1, which lies at half of that F1."""
-    threshold = 0.5
-    for _ in range(4):
-        flagged = doubt > threshold
-        threshold = float((doubt * flagged).sum() / (flagged.sum() + doubt.sum()).clamp(min=1e-9))
-    return max(Constants.least_doubt, threshold)
+    decided = label, action, confidence, weight * is_first, rule
+    return Decisions(*decided, predicted, quality, of_given, outlier_score, is_issue, reasons, pairs)
 
 
 def _first_that_applies(rules: list[Rule]) -> tuple[Tensor, ...]:
@@ -130,17 +134,6 @@ def _first_that_applies(rules: list[Rule]) -> tuple[Tensor, ...]:
         if applies.any():
             found = [torch.where(applies, new, old) for old, new in zip(found, (*values, number), strict=True)]
     return tuple(found)
-
-
-def _label_quality(rows: RowTable, problem: Problem, posterior: Posterior) -> Tensor:
-    """P(the given label is right). Near-duplicates share a posterior, but each has its own given label."""
-    at, given = rows.inverse, rows.given
-    among_top = (posterior.top_probabilities[at] * (posterior.top_classes[at] == given[:, None])).sum(1)
-    is_own = (given == problem.given[at]) & problem.untrusted[at]
-    quality = torch.where(is_own, posterior.given_probability[at], among_top)
-    quality[(given >= problem.classes) | rows.is_dropped | ~rows.is_readable] = torch.nan
-    quality = torch.where(rows.verdict != UNLABELLED, (given == rows.verdict).float(), quality)
-    return quality.masked_fill(given == UNLABELLED, torch.nan)
 
 
 def _is_only_a_placeholder(problem: Problem, posterior: Posterior) -> Tensor:

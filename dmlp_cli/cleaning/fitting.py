@@ -6,10 +6,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from dmlp_cli.audit.outlier_scores import Outliers, outlier_scores
 from dmlp_cli.audit.outliers import find_outliers
 from dmlp_cli.cleaning.annotations import with_suppliers
 from dmlp_cli.cleaning.decision import Decisions, decide
-from dmlp_cli.cleaning.job import Job
+from dmlp_cli.cleaning.job import Job, with_spot_checks
 from dmlp_cli.cleaning.suppliers import Supplier, rate_annotators, supplier_numbers, unreliable_values
 from dmlp_cli.data.new_classes import check_moves
 from dmlp_cli.errors import DmlpError
@@ -17,6 +18,7 @@ from dmlp_cli.hardware import for_purifier
 from dmlp_cli.progress import Reporter
 from dmlp_cli.purifier.assessment import Assessment, assess
 from dmlp_cli.purifier.auto.loop import purify_auto
+from dmlp_cli.purifier.auto.shard import groups_of
 from dmlp_cli.purifier.paper import purify_paper
 from dmlp_cli.purifier.problem import OUTSIDE, OnProgress, Posterior, Problem
 from dmlp_cli.settings import PaperSettings
@@ -67,6 +69,8 @@ class Fit:
 @torch.inference_mode()
 def fit(job: Job, method: Method, reporter: Reporter) -> Fit:
     found = _fit_once(job, method, "Purifying", reporter)
+    if found.posterior.validation and found.posterior.validation.unfair_because and (sampled := with_spot_checks(job)):
+        job, found = sampled, _fit_once(sampled, method, "Using the spot checks", reporter)
     if (suppliers := unreliable_values(job, found.decisions.label)) and method.preset == "auto":
         given, numbers = job.problem.fitted_given, supplier_numbers(job, suppliers)
         problem = replace(job.problem, annotations=with_suppliers(job.problem.annotations, given, numbers))
@@ -86,8 +90,8 @@ def _fit_once(job: Job, method: Method, task: str, reporter: Reporter) -> Fit:
         else:
             posterior = _purify_as_published(problem, method, advance)
     assessment = assess(problem, posterior.validation)
-    is_outlier, typicality = _outliers(job, posterior)
-    decisions = decide(job.rows, problem, posterior, assessment, is_outlier)
+    outliers, typicality = _outliers(job, posterior)
+    decisions = decide(job.rows, problem, posterior, assessment, outliers)
     if assessment.keeps_given:  # the stored soft labels must not contradict labels that were left alone
         posterior.pin(problem.fitted.nonzero()[:, 0], decisions.label[job.representatives[problem.fitted]])
     return Fit(posterior, typicality, assessment, decisions, [])
@@ -105,19 +109,19 @@ def _purify_as_published(problem: Problem, method: Method, on_progress: OnProgre
     return posterior
 
 
-def _outliers(job: Job, posterior: Posterior) -> tuple[Tensor, Tensor]:
-    """For the problem's rows: whether each is an outlier, and how typical it is of its class."""
+def _outliers(job: Job, posterior: Posterior) -> tuple[Outliers, Tensor]:
+    """For the problem's rows, with how typical each is of its class."""
     problem, fitted, trusted = job.problem, job.problem.fitted, job.problem.trusted
     features, inside = job.inputs.data.embeddings.keeping(job.representatives), trusted.rows != OUTSIDE
     known = problem.given.index_copy(0, trusted.rows[inside], trusted.labels[inside])
     neighbours = None if posterior.neighbours is None else (fitted.cumsum(0) - 1)[posterior.neighbours[fitted]]
-    is_outlier, typicality = torch.zeros_like(fitted), torch.zeros(len(fitted))
-    is_outlier[fitted], typicality[fitted], measure = find_outliers(
-        features.keeping(fitted.nonzero()[:, 0]), known[fitted], posterior.top_classes[fitted, 0], neighbours
+    is_far, typicality, labels = torch.zeros_like(fitted), torch.zeros(len(fitted)), posterior.top_classes[:, 0]
+    is_far[fitted], typicality[fitted], measure = find_outliers(
+        features.keeping(fitted.nonzero()[:, 0]), known[fitted], labels[fitted], neighbours
     )
     if not fitted.all():
-        is_outlier[~fitted] = measure.is_outlier(features.keeping((~fitted).nonzero()[:, 0]))
-    return is_outlier, typicality
+        is_far[~fitted] = measure.is_outlier(features.keeping((~fitted).nonzero()[:, 0]))
+    return Outliers.of(outlier_scores(features, labels, fitted, groups_of(problem)), labels, is_far), typicality
 
 
 def _warn_of_placeholders(job: Job, placeholders: Tensor | None, reporter: Reporter) -> None:

@@ -98,6 +98,15 @@ def build_job(inputs: Inputs, findings: Findings, reporter: Reporter, pools_vari
     return Job(inputs, rows, classes, all_classes, problem, representatives, votes, findings.group_column)
 
 
+def with_spot_checks(job: Job) -> Job | None:
+    """With only the rows marked `random` as its random sample. None if that is the same sample, or an empty one."""
+    trusted, marked = job.problem.trusted, [row for row, each in job.inputs.verdicts.items() if not each.is_unmarked]
+    is_random = trusted.is_random & mask_of(len(job.rows), marked)[job.representatives[trusted.rows]]
+    if not 0 < is_random.sum() < trusted.is_random.sum():
+        return None
+    return replace(job, problem=replace(job.problem, trusted=replace(trusted, is_random=is_random)))
+
+
 def check_order(job: Job, request: Request) -> None:
     problem, is_outside = job.problem, job.inputs.data.encoder is None
 

@@ -59,6 +59,7 @@ def solve(job: Job, method: Method, reporter: Reporter) -> Result:
         reasons=list(map(mixes.__getitem__, (decisions.reasons << torch.arange(len(REASONS))).sum(1).tolist())),
         duplicate_of=ids_of(rows.duplicate_of, rows.duplicate_of != torch.arange(len(rows))),
         groups=ids_of(rows.groups, torch.bincount(rows.groups)[rows.groups] > 1),
+        outlier_score=decisions.outlier_score,
         weights=decisions.weight,
         rules=list(map(list(RULE_MEANINGS).__getitem__, decisions.rule.tolist())),
         digests=job.inputs.data.digests,

@@ -11,11 +11,12 @@ from torch import Tensor
 
 from dmlp_cli.cleaning.adapted import can_adapt
 from dmlp_cli.cleaning.changes import placeholders_of
-from dmlp_cli.cleaning.decision import REVIEW, TRUSTED, Decisions
+from dmlp_cli.cleaning.decision import RELABEL, REVIEW, TRUSTED, Decisions
 from dmlp_cli.cleaning.fitting import Fit
 from dmlp_cli.cleaning.job import Job
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.purified import ACTIONS, REASONS
+from dmlp_cli.purifier.assessment import FEWEST_ROWS, verdicts_to_narrow
 from dmlp_cli.purifier.problem import UNLABELLED
 from dmlp_cli.tensors import mask_of
 from dmlp_cli.terms import RULE_MEANINGS
@@ -30,7 +31,7 @@ WORTH_ADAPTING = 0.06
 def summarise(job: Job, fit: Fit, settings: dict[str, Any]) -> dict[str, Any]:
     listing, names = job.inputs.data.listing, job.classes.names
     training, decisions = job.rows.is_training, fit.decisions
-    given, label = job.rows.given[training], decisions.label[training]
+    given, label, action = job.rows.given[training], decisions.label[training], decisions.action[training]
     labelled = given != UNLABELLED
     changed = labelled & (label != given)
     moves = Counter(zip(given[changed].tolist(), label[changed].tolist(), strict=True))
@@ -48,11 +49,15 @@ def summarise(job: Job, fit: Fit, settings: dict[str, Any]) -> dict[str, Any]:
         "actions": _counted(decisions.action, ACTIONS),
         "reasons": dict(zip(REASONS, decisions.reasons.sum(0).tolist(), strict=True)),
         "rules": _counted(decisions.rule, RULE_MEANINGS),
-        "changed": int(changed.sum()),
-        "newly_labelled": int((~labelled).sum()),
+        "changed": int((changed & (action == RELABEL)).sum()),
+        "newly_labelled": int((~labelled & (action == RELABEL)).sum()),
+        "proposed": int(((label != given) & (action == REVIEW)).sum()),
+        "suspect": int(((label == given) & decisions.is_issue[training]).sum()),
+        "corrected": int(((label != given) & (action == TRUSTED)).sum()),
         "label_issues": int(decisions.is_issue[training].sum()),
         "noise_rate": noise_rate,
         "noise_range": noise_range,
+        "spot_checks": _spot_checks(job, fit, noise_range),
         "remaining_noise_rate": remaining,
         "assessment": asdict(fit.assessment),
         "adapted": adapted,
@@ -84,7 +89,7 @@ def _counted(numbers: Tensor, names: Collection[str]) -> dict[str, int]:
 
 def _noise(fit: Fit, rows: Tensor) -> tuple[float, list[float] | None]:
     """The share of these rows' given labels that were wrong, and a range for it."""
-    doubt, assessment = 1 - fit.decisions.quality[rows].double(), fit.assessment
+    doubt, assessment = 1 - fit.decisions.given_probability[rows].double(), fit.assessment
     rate, ends = float(doubt.mean().nan_to_num()), fit.posterior.noise_range
     if assessment.keeps_given and assessment.before:
         ends = (1 - assessment.before.high, 1 - assessment.before.low)
@@ -93,6 +98,16 @@ def _noise(fit: Fit, rows: Tensor) -> tuple[float, list[float] | None]:
     # The range is about the unverified rows. The verified ones are known.
     low, high = (float(torch.where(fit.decisions.action[rows] == TRUSTED, doubt, end).mean()) for end in ends)
     return round(rate, 6), [round(min(low, rate), 4), round(max(high, rate), 4)]
+
+
+def _spot_checks(job: Job, fit: Fit, noise_range: list[float] | None) -> dict[str, int]:
+    """How many more verdicts on random rows would narrow the range, and how many would let the gain be measured."""
+    left, sampled = int((job.problem.untrusted & job.problem.fitted).sum()), fit.assessment.rows
+    low, high = noise_range or (0, 0)
+    return {
+        "to_narrow": min(left, verdicts_to_narrow(low, high, sampled)),
+        "to_measure": min(left, max(0, FEWEST_ROWS - sampled)),
+    }
 
 
 def _copies(job: Job, decisions: Decisions) -> dict[str, Any]:

@@ -60,7 +60,9 @@ def features(
 def select(
     features: flags.Features = Path("feats.safetensors"),
     labels: flags.GivenLabels = None,
-    count: Annotated[int | None, Option(help="Rows to choose. The default is 5 a class, from 200 to 2,000.")] = None,
+    count: Annotated[
+        int | None, Option(help="Rows to choose. The default is from 200 to 2,000, as the data needs.")
+    ] = None,
     val: Annotated[list[Path] | None, Option(help="A table of the rows verified so far. Repeatable.")] = None,
     votes: Votes = None,
     purified: Annotated[Path, Option(help="Rows that have a verdict in this folder are not asked again.")] = Path(

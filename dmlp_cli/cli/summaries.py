@@ -34,6 +34,12 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
     filled = f", and labelled {summary['newly_labelled']:,} that had none" if summary["newly_labelled"] else ""
     held_out = summary["held_out"] or {"rows": 0}
     say(f"Changed {summary['changed']:,} of {summary['training_rows']:,} labels{filled}.", "bold")
+    if summary["proposed"]:
+        say(f"Proposed: {summary['proposed']:,} more, which are not sure enough and wait for review.")
+    if summary["suspect"]:
+        say(f"Suspect: {summary['suspect']:,} more, which stay as they are and come early in review.")
+    if summary["corrected"]:
+        say(f"Set by people: {summary['corrected']:,} more.")
     if held_out["rows"]:
         say(
             f"Held out: {held_out['rows']:,} more rows, unchanged. {held_out['suspect']:,} of their labels are suspect."
@@ -41,6 +47,11 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
         if unknown := held_out["unknown_classes"]:
             say(f"No training row has their classes {some_of(unknown)}, so those are not checked.", "yellow")
     say(f"Estimated noise rate: {_noise(summary)} of the given labels were wrong.")
+    if wanted := summary["spot_checks"]["to_narrow"]:
+        say(
+            f"People's mistakes and the features' own look alike here. Verdicts on about {wanted:,} random rows would "
+            "narrow that range: every second row of dmlp review and dmlp select is one, until there are enough."
+        )
     say("Rows: " + ", ".join(f"{count:,} {action}" for action, count in summary["actions"].items() if count) + ".")
     _describe_reasons(summary)
     if assessment["after"]:
@@ -63,11 +74,14 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
         )
         lines = ["{!r}: {:,} rows, now {:,}".format(name, *sizes[name]) for name in summary["shrunk"]]
         say(
-            listed("Some classes shrank a lot. Look at their changes, since overall figures can hide them:", lines),
+            listed(
+                "With the proposed changes, some classes shrink a lot. Look at their changes, since overall figures can hide them:",
+                lines,
+            ),
             "yellow",
         )
     if confusions := summary["confusions"][:CONFUSIONS_SHOWN]:
-        say("\nMost confused classes:")
+        say("\nMost confused classes, with the proposed changes:")
         show_table(
             ("given", "purified", "rows"), ((row["given"], row["label"], f"{row['rows']:,}") for row in confusions)
         )

@@ -1,7 +1,7 @@
 """What people have decided about rows: trusted labels and rejections, from tables or from images kept elsewhere."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dmlp_cli.data.classes import same_class
@@ -25,6 +25,8 @@ class Verdict:
     """Or `drop`, which rejects the row, or `keep`, which keeps it though it is a leak."""
     is_passed: bool = False
     """Whether it was drawn at random, and then judged only in bulk."""
+    is_unmarked: bool = field(default=False, compare=False)
+    """Whether it is taken for a random row only because its table does not say."""
 
     @property
     def sampled(self) -> str:
@@ -83,7 +85,7 @@ def verdicts_in(table: Table, reporter: Reporter) -> list[Verdict]:
             verdicts.append(Verdict("", how == "random"))
         elif how in ("", "random", "targeted", "passed"):
             kept = "keep" if action == "keep" else "trusted"
-            verdicts.append(Verdict(label, how in ("", "random"), kept, how == "passed"))
+            verdicts.append(Verdict(label, how in ("", "random"), kept, how == "passed", not how))
         else:
             raise DmlpError(f"{table.where(index)}: sampled must be random or targeted, not {how!r}.")
     return verdicts

@@ -114,6 +114,7 @@ def _is_current(folder: Path, summary: dict[str, Any], request: Request) -> bool
     table = TableRecord.from_json(summary["inputs"]["table"])
     return (
         summary["format_version"] == formats.VERSIONS["purified"]
+        and "spot_checks" in summary
         and not _has_new_decisions(folder, summary)
         and fingerprint_of(request.features) == summary["inputs"]["features"]
         and not (table and table.has_changed())

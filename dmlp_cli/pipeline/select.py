@@ -96,10 +96,10 @@ def select(
         if not (job.problem.untrusted & job.problem.fitted).any():
             raise DmlpError("Every row is already verified.")
 
-        count = count or min(MOST_BY_DEFAULT, max(FEWEST_BY_DEFAULT, DEFAULT_PER_CLASS * len(job.classes)))
         result = solve(job, Method(seed=seed, device=choose_device(device)), reporter)
         queue = Queue(Board.of(result.purified, result.soft_labels), seed)
-        turns = queue.turns(queue.is_training, count)
+        usual = max(FEWEST_BY_DEFAULT, DEFAULT_PER_CLASS * len(job.classes), 2 * queue.spot_checks_wanted)
+        turns = queue.turns(queue.is_training, count or min(MOST_BY_DEFAULT, usual))
         if len(turns.rows) == queue.is_training.sum():  # all the rows, in random order, are a fair sample
             turns = Turns(np.random.default_rng(seed).permutation(turns.rows), np.ones_like(turns.is_random))
         listing, rows = job.inputs.data.listing, turns.rows.tolist()

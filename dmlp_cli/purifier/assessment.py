@@ -14,6 +14,8 @@ Z_95 = 1.96
 GAIN_LEVEL = 0.05
 # Leaving labels alone is the safe side, so weaker evidence is enough for it.
 HARM_LEVEL = 0.1
+# A range on the noise rate is narrow at this width, or at this share of the rate if that is more.
+NARROW, NARROW_SHARE = 0.1, 2 / 3
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,8 @@ def assess(problem: Problem, validation: Validation | None) -> Assessment:
     trusted = problem.trusted
     if not len(trusted):
         return _unverified(
-            "there are no trusted labels, so dmlp assumed that most of each class is right. A few dozen "
-            "trusted labels (see dmlp review) would pin down the noise rate, and measure the gain"
+            "there are no trusted labels, so dmlp assumed that most of each class is right. "
+            f"Verdicts on {FEWEST_ROWS} random rows would measure it"
         )
     if validation is None:
         return _unverified("this preset fits every trusted row, which leaves none to score it on")
@@ -87,7 +89,8 @@ def assess(problem: Problem, validation: Validation | None) -> Assessment:
     rows = len(truth)
     if rows < FEWEST_ROWS:
         return _unverified(
-            f"{rows} trusted rows were drawn at random from this data set, and scoring takes at least {FEWEST_ROWS}"
+            f"{rows} trusted rows were drawn at random from this data set, and scoring takes at least {FEWEST_ROWS}",
+            rows,
         )
 
     found, was_right, is_right = Comparison.of(guess, given, truth), given == truth, guess == truth
@@ -104,8 +107,16 @@ def assess(problem: Problem, validation: Validation | None) -> Assessment:
     )
 
 
-def _unverified(because: str) -> Assessment:
-    return Assessment("unverified", f"The gain is not verified: {because}.")
+def verdicts_to_narrow(low: float, high: float, sampled: int) -> int:
+    """How many more random rows would make a range on the noise rate narrow, in tens. 0 if it is."""
+    rate = low + (high - low) / 3  # the low end is the likelier
+    if high - low <= (width := max(NARROW, NARROW_SHARE * rate)):
+        return 0
+    return 10 * math.ceil(max(1, 4 * Z_95**2 * rate * (1 - rate) / width**2 - sampled) / 10)
+
+
+def _unverified(because: str, rows: int = 0) -> Assessment:
+    return Assessment("unverified", f"The gain is not verified: {because}.", rows)
 
 
 def chance_of_at_least(heads: int, tosses: int) -> float:

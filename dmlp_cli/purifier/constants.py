@@ -68,6 +68,16 @@ class Constants:
     curve_weight: float = 8.0
     """The most events that one level of the curve counts as."""
 
+    # The log-odds that a change is right. Trusted rows adjust their scale and intercept.
+    change_posterior: float = 0.2
+    """Times the posterior's log-odds."""
+    change_margin: float = 0.36
+    """Times the sum of the scorers' weighted margins."""
+    change_certainty: float = 1.4
+    """Times the low end of the noise rate's interval, as a share of the high end."""
+    change_doubt: float = 1.15
+    """Subtracted."""
+
     # Tests and the decision.
     significance: float = 3.0
     """In standard errors: for separation, for placeholders, and for the test of the trusted sample."""
@@ -77,10 +87,13 @@ class Constants:
     """What the features say of a change from one class to another counts as this many verdicts on it."""
     least_distinctness: float = 0.3
     """A row keeps its label if its class is less likely than this to be distinct from the predicted one."""
-    least_precision: float = 0.5
-    """A change is made unasked only if the lower bound on its precision reaches this."""
+    least_support: float = 0.65
+    least_confidence: float = 0.8
+    """A label is changed unasked only if changes of its kind have this support, and its own has this confidence."""
     least_doubt: float = 0.2
     """A label is flagged only if it is at least this likely to be wrong."""
+    outlier_quality: float = 0.2
+    """An outlier's label quality is multiplied by this, and divided by its outlier score."""
     review_weight: float = 0.5
     """A changed row that waits for review trains with this times its confidence."""
     most_leaks_dropped: float = 0.25

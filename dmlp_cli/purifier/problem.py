@@ -149,6 +149,10 @@ class Posterior:
     """(classes, width): with `bias`, the EAC classifier on the raw features."""
     bias: Tensor
     validation: Validation | None = None
+    change_confidence: Tensor | None = None
+    """(rows,): that the likeliest class is right, if it is not the given label. The posterior overstates that."""
+    label_quality: Tensor | None = None
+    """(rows,): that the given label is right, allowing for the errors that look like the scorers' own."""
     noise_range: tuple[float, float] | None = None
     """A 95% interval on the share of wrong labels among the rows that were not hand-picked."""
     placeholders: Tensor | None = None

@@ -11,6 +11,8 @@ WHITENING_ROWS = 1 << 14
 SEARCH_WIDTH, FEW_DIMENSIONS = 384, 32
 # Directions this much weaker than the mean one hold rounding error or a duplicated column.
 WEAKEST_DIRECTION = 1e-4
+# In median spreads.
+WIDEST_COLUMN = 5.0
 # Rows further than this many median distances from the centre are pulled in to it.
 FURTHEST_ROW = 4.0
 # The length of a row of larger values would overflow float32.
@@ -38,9 +40,9 @@ class Whitening:
         centre = tame.mean(0)
         spread = (tame - centre).abs_().mean(0)
         varies = sample.amax(0) > sample.amin(0)
-        # Sparse columns would be blown up by their own spread, so none counts as far below typical.
-        floor = 0.5 * spread[varies].median() if varies.any() else 1.0
-        scale = torch.where(varies, 1 / spread.clamp(min=floor), 0.0)
+        # An encoder's weak columns are mostly noise, so columns keep their sizes. Only a wild one is scaled down.
+        floor = WIDEST_COLUMN * spread[varies].median() if varies.any() else 1.0
+        scale = torch.where(varies, WIDEST_COLUMN / spread.clamp(min=floor), 0.0)
 
         standard = ((sample - centre) * scale).float().clamp_(-LARGEST, LARGEST)
         radius = FURTHEST_ROW * standard.norm(dim=1).median().clamp(min=1.0)

@@ -24,6 +24,7 @@ class Board:
     label: Array
     predicted: Array
     confidence: Array
+    outlier_score: Array
     action: Array
     reasons: Array
     """A bit for each of REASONS."""
@@ -58,6 +59,7 @@ class Board:
             label,
             predicted,
             purified.confidence.numpy(),
+            purified.outlier_score.nan_to_num().numpy(),
             numbered({name: number for number, name in enumerate(ACTIONS)}, purified.actions),
             numbered(bits, purified.reasons),
             standing,

@@ -8,7 +8,19 @@ from dmlp_cli.review.cards import Texts
 from dmlp_cli.terms import REASON_MEANINGS
 
 WIDEST_MATRIX, SOURCES_SHOWN, MOST_VALUES = 20, 8, 200
-FIGURES = ("training_rows", "changed", "actions", "reasons", "noise_rate", "noise_range", "assessment", "held_out")
+FIGURES = (
+    "training_rows",
+    "changed",
+    "proposed",
+    "suspect",
+    "spot_checks",
+    "actions",
+    "reasons",
+    "noise_rate",
+    "noise_range",
+    "assessment",
+    "held_out",
+)
 
 
 def data_set_name(summary: dict[str, Any]) -> str:

@@ -8,10 +8,12 @@ import numpy as np
 from dmlp_cli.data.stored.matrix import Array
 from dmlp_cli.review.board import Board
 
-ONE_RANDOM_IN = 5
+# Between two spot checks: while the summary asks for more of them, and afterwards.
+TARGETED_AT_FIRST, TARGETED_LATER = 1, 4
 # No feature can show that a whole class is misnamed. It is taken to be this likely, until a person has seen one row.
 CHANCE_OF_MISNAMING, MOST_FOR_A_CLASS = 0.003, 0.45
-WORTH_OF_AN_OUTLIER = 0.25
+# That of the highest outlier score. The others are worth less, in proportion.
+WORTH_OF_AN_OUTLIER, WORTH_IF_ATYPICAL = 0.7, 0.4
 # Correcting only the held-out labels that the model doubts would flatter it, so they come after the training rows.
 WORTH_IF_HELD_OUT = 0.02
 NEXT_VERDICTS, LITTLE_GAIN = 50, 2.0
@@ -29,6 +31,7 @@ class Queue:
         self.board = board
         self.is_open = ~board.does("trusted", "skipped", "drop") & (board.group_sizes > 0)
         self.is_training = self.is_open & ~board.held_out
+        self.spot_checks_wanted = max(board.summary["spot_checks"].values())
         self._lots = np.random.default_rng(seed).permutation(len(board))
 
     @cached_property
@@ -48,7 +51,8 @@ class Queue:
     def gain(self) -> Array:
         """That, or what else the verdict is worth."""
         board = self.board
-        gain = np.maximum(self.wrong, WORTH_OF_AN_OUTLIER * (board.has("outlier") & self.is_open))
+        worth = (WORTH_OF_AN_OUTLIER * board.has("outlier") + WORTH_IF_ATYPICAL * board.has("atypical")) * self.is_open
+        gain = np.maximum(self.wrong, worth * board.outlier_score / max(1, board.outlier_score.max()))
         for row, size in self.class_checks.items():
             gain[row] = max(gain[row], min(MOST_FOR_A_CLASS, CHANCE_OF_MISNAMING * size))
         return np.where(board.held_out, WORTH_IF_HELD_OUT * gain, gain)
@@ -59,16 +63,20 @@ class Queue:
         return self._lots[np.argsort(-self.gain[self._lots], kind="stable")]
 
     def turns(self, among: Array, count: int, horizon: int = 0) -> Turns:
-        """The first rows of a mask, every fifth drawn at random.
+        """The first rows of a mask, with spot checks among them.
 
         The random rows of the next `horizon` turns are drawn first, or they would lack the most doubtful.
         """
         lots = self._lots[(among & self.is_training)[self._lots]]
-        reserved = lots[: max(count, horizon) // ONE_RANDOM_IN]
+        places = np.where(
+            np.arange(length := max(count, horizon)) < self.spot_checks_wanted, TARGETED_AT_FIRST, TARGETED_LATER
+        )
+        places = (places + 1).cumsum() - 1
+        reserved = lots[: np.searchsorted(places, length)]
         others = among.copy()
         others[reserved] = False
         targeted = self.by_gain[others[self.by_gain]][:count]
-        turns = np.concatenate([np.arange(len(targeted)), (np.arange(len(reserved)) + 0.5) * (ONE_RANDOM_IN - 1)])
+        turns = np.concatenate([np.arange(len(targeted)), places[: len(reserved)] - np.arange(len(reserved)) - 0.5])
         order = np.argsort(turns, kind="stable")[:count]
         return Turns(np.concatenate([targeted, reserved])[order], order >= len(targeted))
 

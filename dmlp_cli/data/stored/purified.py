@@ -37,11 +37,12 @@ COLUMNS = ("id", "label", "given_label", "confidence", "label_quality", "is_labe
 AS_WRITTEN = "as_written"
 # With the version that added each. In an earlier one, a column of that name is the user's own.
 LATER_COLUMNS = {"predicted_label": 2, "reasons": 2, "duplicate_of": 2}
-LATER_COLUMNS |= dict.fromkeys(("group", "weight", "rule", DIGEST_COLUMN, AS_WRITTEN), 3)
+LATER_COLUMNS |= dict.fromkeys(("outlier_score", "group", "weight", "rule", DIGEST_COLUMN, AS_WRITTEN), 3)
 ACTIONS = ("trusted", "keep", "relabel", "review", "skipped", "drop")
 LEFT_OUT = ("skipped", "drop")
 REASONS = tuple(REASON_MEANINGS)
-DECIMALS = 10_000
+# Most labels are nearly sure to be right, and are ranked by their quality all the same.
+DECIMALS, QUALITY_DECIMALS = 4, 6
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Purified:
     predicted_labels: list[str]
     reasons: list[str]
     duplicate_of: list[str]
+    outlier_score: Tensor
     groups: list[str]
     weights: Tensor
     rules: list[str]
@@ -103,13 +105,20 @@ class Purified:
 
     def columns(self) -> dict[str, list[str]]:
         flags = list(map(("false", "true").__getitem__, self.is_label_issue.tolist()))
-        own = (self.ids, self.labels, self.given_labels, as_decimals(self.confidence), as_decimals(self.label_quality))
+        own = (
+            self.ids,
+            self.labels,
+            self.given_labels,
+            as_decimals(self.confidence),
+            as_decimals(self.label_quality, QUALITY_DECIMALS),
+        )
         columns = dict(zip(COLUMNS, (*own, flags, self.actions), strict=True))
         written = list(map(cache(lambda *cells: str(Written(*cells))), self.actions, self.labels))
         later = (
             self.predicted_labels,
             self.reasons,
             self.duplicate_of,
+            as_decimals(self.outlier_score),
             self.groups,
             as_decimals(self.weights),
             self.rules,
@@ -122,10 +131,10 @@ class Purified:
         return columns
 
 
-def as_decimals(probabilities: Tensor) -> list[str]:
-    """Four decimals, and a blank for NaN. Looking the text up is far quicker than formatting each number."""
-    steps, places = (probabilities * DECIMALS).round().nan_to_num(-1).long().unique(return_inverse=True)
-    texts = [f"{step / DECIMALS:.4f}" if step >= 0 else "" for step in steps.tolist()]
+def as_decimals(values: Tensor, decimals: int = DECIMALS) -> list[str]:
+    """With a blank for NaN. Looking the text up is far quicker than formatting each number."""
+    steps, places = (values * 10**decimals).round().nan_to_num(-1).long().unique(return_inverse=True)
+    texts = [f"{step / 10**decimals:.{decimals}f}" if step >= 0 else "" for step in steps.tolist()]
     return list(map(texts.__getitem__, places.tolist()))
 
 
@@ -206,7 +215,7 @@ def read_purified(folder: Path, encoding: str | None = None, confirmed: Collecti
     given, confidence, quality, flags, actions = (extra.pop(name) for name in COLUMNS[2:])
 
     later = [extra.pop(name, None) if version >= added else None for name, added in LATER_COLUMNS.items()]
-    predicted, (reasons, duplicate_of, groups, weights, rules, digests, written) = (
+    predicted, (reasons, duplicate_of, outlier_score, groups, weights, rules, digests, written) = (
         later[0] or table.labels,
         (each or [""] * len(given) for each in later[1:]),
     )
@@ -237,6 +246,7 @@ def read_purified(folder: Path, encoding: str | None = None, confirmed: Collecti
         predicted,
         reasons,
         duplicate_of,
+        numbers(outlier_score),
         groups,
         numbers(weights).clamp(min=0),
         rules,

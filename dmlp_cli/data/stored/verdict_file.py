@@ -117,7 +117,11 @@ class VerdictFile:
     def _text(self, entries: list[Entry]) -> str:
         def cells(entry: Entry) -> tuple[str, ...]:
             verdict = entry.verdict
-            decided = verdict.label, "" if verdict.is_blank else verdict.action, verdict.sampled
+            decided = (
+                verdict.label,
+                "" if verdict.is_blank else verdict.action,
+                "" if verdict.is_unmarked else verdict.sampled,
+            )
             image = entry.given_label, entry.digest, str(entry.kept_copies or "")
             others = (entry.others.get(name, "") for name in self._others)
             return entry.id, *decided, *image, entry.table, entry.as_written, *others

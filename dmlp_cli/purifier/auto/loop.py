@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dmlp_cli.purifier.auto import screening
+from dmlp_cli.purifier.auto.calibration import ChangeModel, log_odds_of, quality_at_rate
 from dmlp_cli.purifier.auto.chains import Chains
 from dmlp_cli.purifier.auto.classifier import Eac
 from dmlp_cli.purifier.auto.memory import choose_storage
@@ -33,7 +34,6 @@ from dmlp_cli.purifier.problem import (
 from dmlp_cli.purifier.whitening import WHITENING_ROWS, Whitening
 from dmlp_cli.tensors import CPU
 
-INTERVAL = (0.025, 0.975)
 ROWS_FOR_A_RATE = 2048
 
 
@@ -64,6 +64,8 @@ def purify_auto(
     label_of = state.meant.cpu().argsort().mode(0).values[problem.trusted.labels]
     given = torch.where(problem.trusted.rows == OUTSIDE, label_of, problem.trusted_given)
     temperature = sample.temperature(state.noise, state.weights)
+    low, high = state.rate.interval
+    changes = ChangeModel(constants, low / high).fitted(sample, state.noise, state.weights)
     scale = _scale_of_eac(sample, state.noise)
     state.join_chains()
 
@@ -75,17 +77,17 @@ def purify_auto(
         for _ in range(LAST_ROUNDS + bool(number)):
             state.fit_scorers()
             state.substitute()
-        parts += _conclude(state, unfitted, temperature)
+        parts += _conclude(state, unfitted, temperature, changes)
         on_progress((number + 1) / len(shards))
 
     rows, *columns = (torch.cat(column) for column in zip(*parts, strict=True))
     inside = (rows != OUTSIDE).nonzero()[:, 0]
     place = inside.new_zeros(len(problem.given)).scatter_reduce_(0, rows[inside], inside, "amax")
-    top_classes, top_probabilities, of_given, neighbours = (column[place] for column in columns)
+    top_classes, top_probabilities, of_given, of_change, agreement, neighbours = (each[place] for each in columns)
+    is_counted = (problem.fitted_given != UNLABELLED) & ~placeholders.cpu()[problem.given]
     weights = state.eac.weights.mean((0, 1)) * scale
     weights[placeholders, -1] = NEVER
     weight, bias = (each.cpu() for each in whitening.on_raw(weights))
-    low, high = map(state.rate.quantile, INTERVAL)
     return Posterior(
         top_classes,
         top_probabilities,
@@ -93,7 +95,9 @@ def purify_auto(
         weight,
         bias,
         Validation(guesses, confidence, given, unfair_because),
-        (low, high),
+        of_change,
+        quality_at_rate(agreement, is_counted, state.wide_rate.mean),
+        state.wide_rate.interval,
         placeholders.cpu(),
         separation.in_standard_errors(),
         torch.where(neighbours == OUTSIDE, torch.arange(len(neighbours))[:, None], neighbours),
@@ -142,7 +146,7 @@ def _scale_of_eac(sample: Sample, noise: NoiseModel) -> float:
     return max(0.1, float(replace(sample, scores=sample.scores[:1]).fit(noise, one, one, one / 3)))
 
 
-def _conclude(state: State, unfitted: Tensor, temperature: float) -> Iterator[tuple[Tensor, ...]]:
+def _conclude(state: State, unfitted: Tensor, temperature: float, changes: ChangeModel) -> Iterator[tuple[Tensor, ...]]:
     """For each batch of the shard's rows, fitted or not: their numbers, and a Posterior's values."""
     shard, problem, (noise, state.annotators) = state.shard, state.problem, state.used
     given = problem.given.masked_fill(state.placeholders.cpu()[problem.given], UNLABELLED)
@@ -152,9 +156,14 @@ def _conclude(state: State, unfitted: Tensor, temperature: float) -> Iterator[tu
     ):
         for batch in batches:
             labels = given[batch.rows].to(shard.device) if batch.places is None else shard.given[batch.places]
-            logits = state.posterior_logits(batch, state.predict(batch), labels, own_noise) + state.adjustment
-            probabilities = (logits[:, 0] / temperature).softmax(1)
-            yield batch.rows, *summarise(probabilities, labels), shard.rows[batch.neighbours.cpu()]
+            predicted = state.predict(batch, scores := list(state.scores(batch)))
+            logits = (state.posterior_logits(batch, predicted, labels, own_noise) + state.adjustment)[:, 0]
+            weighted = torch.stack([own[:, 0] * weight for own, weight in scores] or [0 * logits])
+            of_change = changes.log_odds(logits, weighted, labels).sigmoid()
+            # The transition matrix knows only the errors that were found, so the scorers alone have half the say.
+            agreement = sum(log_odds_of(each, labels.clamp(min=0)) for each in (logits, predicted.logits[:, 0])) / 2
+            soft_labels = summarise((logits / temperature).softmax(1), labels)
+            yield batch.rows, *soft_labels, of_change.cpu(), agreement.cpu(), shard.rows[batch.neighbours.cpu()]
 
 
 def _at_own_rate(state: State, noise: NoiseModel, given: Tensor, rows: Tensor) -> NoiseModel:

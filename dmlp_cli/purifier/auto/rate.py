@@ -58,15 +58,29 @@ class Rate:
             return self
         return Rate(_updated(self.chances + DOUBT * VAGUE, RATES, mistakes.double().cpu()))
 
+    def widened(self, disagreement: float, constants: Constants) -> "Rate":
+        """At even odds, some or all of what the curve takes for the scorers' mistakes are people's, on hard images."""
+        most = max(float(RATES[0]), disagreement / (1 - constants.hidden_noise * (1 - disagreement)))
+        between = WIDTHS * (min(self.mean, most) - WIDTHS <= RATES) * (most + WIDTHS >= RATES)
+        return Rate((self.chances + between / between.sum()) / 2)
+
+    @property
+    def mean(self) -> float:
+        return float(self.chances @ RATES)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Of 95%."""
+        low, high = RATES[torch.searchsorted(self.chances.cumsum(0), RATES.new_tensor([0.025, 0.975]))].tolist()
+        return low, high
+
     def to_act_on(self) -> float:
         """The mean, or less if the data may be clean: spoiling a right label is worse than missing a wrong one."""
-        return max(float(self.chances @ RATES * self.chances[RATES > CLEAN_BELOW].sum()), float(RATES[0]))
-
-    def quantile(self, share: float) -> float:
-        return float(RATES[min(int((self.chances.cumsum(0) < share).sum()), len(RATES) - 1)])
+        return max(self.mean * float(self.chances[RATES > CLEAN_BELOW].sum()), float(RATES[0]))
 
 
-def read_rate(sample: Sample, weights: Tensor, dimensions: int, constants: Constants) -> Rate:
+def read_rate(sample: Sample, weights: Tensor, dimensions: int, constants: Constants) -> tuple[Rate, Rate]:
+    """The rate that the curve shows, and a wider one that allows for errors which it cannot show."""
     is_open, logits, classes = sample.truth == UNLABELLED, sample.log_probabilities(weights), sample.offsets.shape[1]
     top, (eac, ridge, knn, *_) = logits[is_open].topk(2), sample.scores
     differs = (top.indices[:, 0] != sample.given[is_open])[top.values.diff()[:, 0].argsort(stable=True)]
@@ -80,7 +94,8 @@ def read_rate(sample: Sample, weights: Tensor, dimensions: int, constants: Const
         counted = sample.weights[~is_open].double().cpu()
         counted *= min(1, MOST_MISSES_COUNTED / float(counted.sum()))
         prior = _updated(prior + DOUBT * ERRORS.diff(append=ERRORS.new_ones(1)), ERRORS * guessing, missed, counted)
-    return Rate.of_curve(differs, prior, classes, constants)
+    rate, of_given = Rate.of_curve(differs, prior, classes, constants), logits[is_open, sample.given[is_open]]
+    return rate, rate.widened(float(1 - of_given.exp().mean().nan_to_num(1)), constants)
 
 
 def _expected_curves(ends: Tensor, classes: int, constants: Constants) -> Tensor:

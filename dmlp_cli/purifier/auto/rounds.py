@@ -1,5 +1,6 @@
 """What the purifier has learned so far, and the steps of one round."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from dmlp_cli.purifier.auto import class_prior
 from dmlp_cli.purifier.auto.chains import Chains
 from dmlp_cli.purifier.auto.classifier import Eac
 from dmlp_cli.purifier.auto.dawid_skene import Annotators
+from dmlp_cli.purifier.auto.filling import fill_blanks
 from dmlp_cli.purifier.auto.noise import NoiseModel
 from dmlp_cli.purifier.auto.rate import Rate, read_rate
 from dmlp_cli.purifier.auto.ridge import IpcStep, Ridge
@@ -67,7 +69,7 @@ class State:
         pairs = ((given[seen], chains.truth[seen]) for seen in chains.sees & (chains.is_random | is_outside))
         self.meant = torch.stack([class_of_each_label(*each, classes, constants.verdict_prior) for each in pairs])
         labels = SoftLabels.of_labels(shard.given, len(chains), classes).renamed(self.meant)
-        self.labels = labels.pinned(chains, shard.trusted_at)
+        self.labels = fill_blanks(labels.pinned(chains, shard.trusted_at), shard)
 
     def fit_scorers(self) -> None:
         targets = Targets(self.labels, self.chains, self.shard)
@@ -85,8 +87,8 @@ class State:
         unverified = constants.unverified_weight * (round_ >= ASSUMED_ROUNDS)
         sample = Sample.draw(self.shard, self.scorers, self.offsets, self.chains, unverified)
         if round_ == ASSUMED_ROUNDS:
-            rate = read_rate(sample, self.weights, self.shard.points.shape[1], constants)
-            self.rate = rate.given(self.chains.mistakes)
+            rates = read_rate(sample, self.weights, self.shard.points.shape[1], constants)
+            self.rate, self.wide_rate = (rate.given(self.chains.mistakes) for rate in rates)
             self._set_rate()
         self.noise = sample.with_hardness(self.noise, self.weights, constants.hardness)
         growth = (1 + float(self.chains.weights.sum()) / constants.unverified_weight) ** 0.5
@@ -96,11 +98,15 @@ class State:
         self.weights = sample.fit(self.noise, self.weights * (self.usual_weights > 0), self.usual_weights, spread)
         return sample
 
-    def predict(self, batch: Batch) -> Prediction:
+    def scores(self, batch: Batch) -> Iterator[tuple[Tensor, float]]:
+        """Each scorer's logits, with their weight."""
+        weighted = zip(self.scorers, self.weights.tolist(), strict=True)
+        return ((scorer(batch), weight) for scorer, weight in weighted if weight > NEGLIGIBLE)
+
+    def predict(self, batch: Batch, scores: Iterable[tuple[Tensor, float]] | None = None) -> Prediction:
         logits = self.offsets.repeat(len(batch.rows), 1, 1)
-        for scorer, weight in zip(self.scorers, self.weights.tolist(), strict=True):
-            if weight > NEGLIGIBLE:
-                logits.add_(scorer(batch), alpha=weight)
+        for own, weight in self.scores(batch) if scores is None else scores:
+            logits.add_(own, alpha=weight)
         top = logits.max(2)
         odds = logits.sub_(top.values[..., None]).exp_()
         total = odds.sum(2, keepdim=True)
@@ -125,7 +131,7 @@ class State:
         for batch in shard.batches(self.shares.numel()):
             at, predicted = batch.places, self.predict(batch)
             if separation:
-                started_as = self.labels.classes[0, 0, at].masked_fill(self.labels.mass[0, 0, at] == 0, UNLABELLED)
+                started_as = self.labels.classes[0, 0, at].masked_fill(shard.given[at] == UNLABELLED, UNLABELLED)
                 separation.add(predicted.logits[:, 0], started_as)
             top = self.posterior_logits(batch, predicted, shard.given[at], self.noise).topk(scores.shape[1], dim=2)
             scores[..., at], top_classes[..., at] = top.values.permute(1, 2, 0), top.indices.permute(1, 2, 0)

@@ -17,14 +17,18 @@ function table(headers, rows) {
   return element("table", {}, head, element("tbody", {}, ...rows.map((row) => element("tr", {}, ...row.map(cell)))));
 }
 
-function figures({ training_rows, changed, actions, noise_rate, noise_range, assessment }) {
+function figures({ training_rows, changed, proposed, suspect, spot_checks, actions, noise_rate, noise_range, assessment }) {
   const figure = (name, value, detail) => element("div", {}, name, element("b", {}, value), quiet(detail));
   const estimate = (name, { value, low, high }) => figure(name, percent(value), `95% interval ${percent(low)} to ${percent(high)}`);
+  const range = noise_range?.map((end) => percent(end)).join(" to ");
   return element(
     "div",
     { className: "figures" },
     figure("Labels changed", count(changed), `of ${count(training_rows)} training rows`),
-    figure("Given labels wrong", percent(noise_rate), noise_range ? `likely ${noise_range.map((end) => percent(end)).join(" to ")}` : "an estimate"),
+    figure("Proposed", count(proposed), `${count(suspect)} more labels are suspect`),
+    spot_checks.to_narrow
+      ? figure("Given labels wrong", range, `about ${count(spot_checks.to_narrow)} more spot checks would narrow this`)
+      : figure("Given labels wrong", percent(noise_rate), range ? `likely ${range}` : "an estimate"),
     ...(assessment.after ? [estimate("Right before", assessment.before), estimate("Right after", assessment.after)] : []),
     figure("Dropped", count(actions.drop), `${count(actions.review)} more are for review`),
   );

@@ -112,7 +112,9 @@ def table_rows(columns: list[tuple[Trial, ...]], names: list[str]) -> Iterator[l
 
     default, unguarded = measure(SETTINGS["default"])
     given = [mean(trial.accuracy(trial.job.rows.given) for trial in column) for column in columns]
-    yield from map(partial(row, default=default), ("given", "default", "no guards"), (given, default, unguarded))
+    yield from map(
+        partial(row, default=default), ("given", "default", "no guards"), (given, default, unguarded), strict=True
+    )
     for name in names:
         yield row(name, measure(SETTINGS[name])[0], default)
 

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 import torch
@@ -17,7 +16,6 @@ from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.limits import cores
 from dmlp_cli.tensors import CPU
 
-Result = TypeVar("Result")
 CPU_INFO = Path("/proc/cpuinfo")
 DMLP = (sys.executable, "-m", "dmlp_cli")
 # A child's peak memory starts at its parent's, so a bare interpreter starts the command and measures it.
@@ -57,7 +55,7 @@ def clock(device: torch.device = CPU) -> float:
     return time.perf_counter()
 
 
-def timed(work: Callable[[], Result], device: torch.device = CPU) -> tuple[Result, float]:
+def timed[Result](work: Callable[[], Result], device: torch.device = CPU) -> tuple[Result, float]:
     start = clock(device)
     result = work()
     return result, clock(device) - start

@@ -23,6 +23,7 @@ import dmlp_cli
 from benchmarks.cases import FEATURES, GIVEN, write_labels
 from benchmarks.common import clock, print_hardware, print_table, timed
 from benchmarks.photos import make_photos
+from dmlp_cli.data.images.loading import start_method
 from dmlp_cli.hardware import choose_device
 from dmlp_cli.limits import cores
 from dmlp_cli.settings import DEFAULT_ENCODER
@@ -84,7 +85,8 @@ def with_timm(files: Sequence[Path], encoder: str, size: int, device: torch.devi
     model = timm.create_model(encoder, pretrained=True, num_classes=0, **arguments).to(device).eval()
     config = timm.data.resolve_data_config({"input_size": (3, size, size)}, model=model)
     images = Images(files, timm.data.create_transform(**config))
-    loader = DataLoader(images, USUAL_BATCH, num_workers=cores(), pin_memory=device.type == "cuda")
+    workers = {"num_workers": cores(), "multiprocessing_context": start_method()}
+    loader = DataLoader(images, USUAL_BATCH, pin_memory=device.type == "cuda", **workers)
     return timed(lambda: torch.cat([model(batch.to(device, non_blocking=True)).cpu() for batch in loader]), device)
 
 

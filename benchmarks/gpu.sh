@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The CUDA tests and benchmarks, in under ten minutes. Needs dmlp's dependencies and pytest, but no network.
+# The CUDA tests and benchmarks, in under ten minutes. Needs dmlp's dependencies, pytest and pytest-xdist, but no network.
 set -uo pipefail
 cd "$(dirname "$0")/.."
 site=$(mktemp -d)

@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy, normalize
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms as T
 
+from dmlp_cli.data.images.loading import start_method
 from dmlp_cli.limits import cores
 
 CLASSES = 10
@@ -71,7 +72,9 @@ class PlainLoops:
             self.optimizer = torch.optim.AdamW(self.network.parameters())
             options = {"num_workers": cores(), "persistent_workers": True, "pin_memory": self.device.type == "cuda"}
             dataset = Views(self.files, T.Compose(steps + TO_TENSOR), views)
-            self.loader = DataLoader(dataset, self.batch, shuffle=True, **options)
+            self.loader = DataLoader(
+                dataset, self.batch, shuffle=True, multiprocessing_context=start_method(), **options
+            )
         for rows, images in self.loader:
             yield rows.to(self.device), torch.cat([view.to(self.device, non_blocking=True) for view in images])
 

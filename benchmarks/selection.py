@@ -30,7 +30,7 @@ def measure(folder: Path, seed: int) -> list[object]:
             for val in ([], [scratch / "drawn.csv"], chosen)
         ]
     columns = [results[0].given_labels, *(result.labels for result in results)]
-    return [folder.name, *(sum(map(str.__ne__, labels, truth.labels)) for labels in columns)]
+    return [folder.name, *(sum(map(str.__ne__, labels, truth.labels, strict=True)) for labels in columns)]
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ class Shape:
     classes: int
 
     @classmethod
-    def parse(cls, text: str) -> "Shape":
+    def parse(cls, text: str) -> Shape:
         rows, width, classes = map(int, text.split("x"))
         return cls(rows, width, classes)
 

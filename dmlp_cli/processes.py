@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -13,8 +13,6 @@ from torch import Tensor
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import as_current
 from dmlp_cli.limits import cores
-
-Result = TypeVar("Result")
 
 
 def rank() -> int:
@@ -50,7 +48,7 @@ def wait_for_all() -> None:
         dist.barrier()
 
 
-def on_first(action: Callable[[], Result]) -> Result:
+def on_first[Result](action: Callable[[], Result]) -> Result:
     """The first process acts while the others wait. All of them get its result, or its refusal."""
     if count() == 1:
         return action()

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from torch import Tensor, device, nn
 
 API_VERSION = 2
-T = TypeVar("T")
 ValueRange = tuple[float, float] | Literal["own", "type"]
 """The values of a deep image that become black and white: these two, each image's own, or its type's full scale."""
 
 
-def option(default: T, help: str) -> T:
+def option[T](default: T, help: str) -> T:
     """A field of an options dataclass. It becomes a command-line flag with this default and help."""
     return field(default=default, metadata={"help": help})
 
@@ -121,20 +120,20 @@ class EncoderRequest:
 class Shortcuts:
     """Quicker ways to run a module than its own forward pass. Each takes the module, or a copy, first."""
 
-    frozen: Callable[["nn.Module", "device"], "nn.Module"]
+    frozen: Callable[[nn.Module, device], nn.Module]
     """A copy for inference. After the module's outputs come `extra_width` more, which only the purifier uses."""
     extra_width: int
-    trunk: Callable[["nn.Module", "device"], "nn.Module"]
+    trunk: Callable[[nn.Module, device], nn.Module]
     """A copy for inference of all but the top. Its outputs must not have four dimensions."""
-    top: Callable[["nn.Module", "Tensor"], "Tensor"]
+    top: Callable[[nn.Module, Tensor], Tensor]
     """From the trunk's outputs to the module's."""
-    tuned: Callable[["nn.Module"], Iterable["nn.Parameter"]]
+    tuned: Callable[[nn.Module], Iterable[nn.Parameter]]
     """The top's parameters."""
 
 
 @dataclass(frozen=True)
 class Encoder:
-    module: "nn.Module"
+    module: nn.Module
     """From normalised (images, 3, size, size) to (images, width)."""
     width: int
     preprocessing: Preprocessing
@@ -148,10 +147,10 @@ class Encoder:
     def features_width(self) -> int:
         return self.width + (self.shortcuts.extra_width if self.shortcuts else 0)
 
-    def with_module(self, module: "nn.Module") -> "Encoder":
+    def with_module(self, module: nn.Module) -> Encoder:
         return replace(self, module=module)
 
-    def reading(self, value_range: ValueRange) -> "Encoder":
+    def reading(self, value_range: ValueRange) -> Encoder:
         return replace(self, preprocessing=replace(self.preprocessing, value_range=value_range))
 
 
@@ -168,7 +167,7 @@ class EncoderRecord:
     has_weights: bool = True
 
     @classmethod
-    def from_json(cls, record: dict[str, Any]) -> "EncoderRecord":
+    def from_json(cls, record: dict[str, Any]) -> EncoderRecord:
         settings: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in record["preprocessing"].items()
         }

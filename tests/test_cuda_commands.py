@@ -44,7 +44,9 @@ def test_the_audit_and_votes_agree_with_the_cpu():
 def test_adapting(space):
     adapted = api.purify(space.features("vit"), val=space.case.clean, adapt=True, device="cuda")
     assert adapted.summary["adapted"]
-    assert sum(map(str.__eq__, adapted.labels, (row["label"] for row in read_rows(space.case.truth)))) >= 90
+    assert (
+        sum(map(str.__eq__, adapted.labels, (row["label"] for row in read_rows(space.case.truth)), strict=True)) >= 90
+    )
 
 
 @pytest.mark.parametrize("network", training.NETWORKS)

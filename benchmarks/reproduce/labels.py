@@ -21,7 +21,7 @@ class Noise:
     percent: int = 0
 
     @classmethod
-    def parse(cls, name: str) -> "Noise":
+    def parse(cls, name: str) -> Noise:
         if not (match := re.fullmatch(r"(a?sym)(100|\d\d?)", name)):
             raise DmlpError(f"--noise takes symN or asymN, with N from 0 to 100, not {name!r}.")
         return cls(match[1], int(match[2]))

@@ -26,7 +26,7 @@ class Recipe:
     naive: Optimisation
     dividemix: Optimisation
 
-    def with_epochs(self, pretrain: int | None, train: int | None) -> "Recipe":
+    def with_epochs(self, pretrain: int | None, train: int | None) -> Recipe:
         def lasting(settings: Optimisation, epochs: int | None) -> Optimisation:
             return settings if epochs is None else replace(settings, epochs=epochs)
 

@@ -26,7 +26,7 @@ class Outliers(NamedTuple):
     """Surely of no class."""
 
     @classmethod
-    def of(cls, scores: Tensor, labels: Tensor, is_far_from_every_class: Tensor) -> "Outliers":
+    def of(cls, scores: Tensor, labels: Tensor, is_far_from_every_class: Tensor) -> Outliers:
         """A broad class lies far from every centre, so an outlier must also stand out in its own class."""
         order, sizes = scores.argsort(), torch.bincount(labels)
         medians = scores[order[labels[order].argsort(stable=True)][(sizes.cumsum(0) - 1 - sizes // 2).clamp(min=0)]]
@@ -35,7 +35,7 @@ class Outliers(NamedTuple):
         return cls(scores, is_atypical & ~is_outlier, is_outlier)
 
     @classmethod
-    def none(cls, rows: int) -> "Outliers":
+    def none(cls, rows: int) -> Outliers:
         return cls(torch.ones(rows), *torch.zeros(2, rows, dtype=torch.bool))
 
 

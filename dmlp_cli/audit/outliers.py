@@ -24,7 +24,7 @@ class Typicality:
     """A row is an outlier below this share of the usual cosine."""
 
     @classmethod
-    def fit(cls, features: Rows, labels: Tensor, weights: Tensor) -> "Typicality":
+    def fit(cls, features: Rows, labels: Tensor, weights: Tensor) -> Typicality:
         order, found = random_order(len(labels)), []
         for rows in order[labels[order].argsort(stable=True)].split(labels.unique(return_counts=True)[1].tolist()):
             count = max(1, round(CENTRES * min(1, len(labels) / SAMPLE_ROWS) ** 0.5 * len(rows) / len(labels)))

@@ -43,7 +43,7 @@ class Findings:
 
     @classmethod
     @torch.inference_mode()
-    def of(cls, data: FeatureSet, group_column: str | None = None, skip_duplicates: bool = False) -> "Findings":
+    def of(cls, data: FeatureSet, group_column: str | None = None, skip_duplicates: bool = False) -> Findings:
         listing, own = data.listing, torch.arange(len(data.listing))
         readable, given = all_except(len(listing), list(listing.problems)), _numbered(listing.labels)
         is_blank, is_dark, rows = torch.zeros_like(readable), torch.zeros_like(readable), own[readable]

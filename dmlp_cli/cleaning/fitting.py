@@ -46,7 +46,7 @@ class Method:
             )
 
     @classmethod
-    def from_json(cls, settings: dict[str, Any], device: torch.device) -> "Method":
+    def from_json(cls, settings: dict[str, Any], device: torch.device) -> Method:
         paper = PaperSettings(**{key: value for key, value in settings.items() if key in asdict(PaperSettings())})
         adapt = settings.get("adapt", False) and settings["preset"] == "auto"
         return cls(settings["preset"], paper, settings["seed"], device, adapt)

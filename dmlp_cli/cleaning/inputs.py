@@ -33,7 +33,7 @@ class Inputs:
     direct: Collection[int] = ()
     """The rows whose verdicts were made in `review` or in labels.csv, and not in a table."""
 
-    def without_labels(self, names: Sequence[str], reporter: Reporter) -> "Inputs":
+    def without_labels(self, names: Sequence[str], reporter: Reporter) -> Inputs:
         """With these labels taken to mean none."""
         if not names:
             return self
@@ -48,7 +48,7 @@ class Inputs:
         listing = replace(listing, labels=labels, votes=[vote for vote in listing.votes if vote.label not in blanked])
         return replace(self, data=replace(self.data, listing=listing)).without_verdicts_for(names)
 
-    def without_verdicts_for(self, names: Sequence[str]) -> "Inputs":
+    def without_verdicts_for(self, names: Sequence[str]) -> Inputs:
         def others(verdicts: dict[int, Verdict]) -> dict[int, Verdict]:
             return {row: each for row, each in verdicts.items() if not any(same_class(each.label, n) for n in names)}
 

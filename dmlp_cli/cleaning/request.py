@@ -53,7 +53,7 @@ class Request:
         }
 
     @classmethod
-    def stored_in(cls, folder: Path, summary: Mapping[str, Any]) -> "Request | None":
+    def stored_in(cls, folder: Path, summary: Mapping[str, Any]) -> Request | None:
         """The one that made this folder. Version 1 has none."""
         if not (stored := summary["inputs"].get("request")):
             return None
@@ -64,7 +64,7 @@ class Request:
         own["options_of"] = {path_of(folder, name): TableOptions(**each) for name, each in options.items()}
         return cls(**stored | own)
 
-    def remembering(self, earlier: "Request | None", folder: Path, reporter: Reporter) -> "Request":
+    def remembering(self, earlier: Request | None, folder: Path, reporter: Reporter) -> Request:
         """With what earlier runs were given, less what is to be forgotten. Tables of verdicts add up."""
         earlier = (earlier or Request(self.features)).without(self.forget, folder)
         given = {name_in(folder, path) for path in self.val}
@@ -87,7 +87,7 @@ class Request:
         options_of = {path: each for path, each in earlier.options_of.items() if path not in [*self.val, self.votes]}
         return replace(self, val=val, options_of=options_of, **own)
 
-    def without(self, words: Sequence[str], folder: Path) -> "Request":
+    def without(self, words: Sequence[str], folder: Path) -> Request:
         """Each word is a flag, without its dashes, or one table of `--val`."""
         request, tables = self, [name_in(folder, path) for path in self.val]
         for word in words:

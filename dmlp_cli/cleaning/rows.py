@@ -40,7 +40,7 @@ class RowTable:
     """The row of the problem that stands for it. Near-duplicates share one, as do variants with one label."""
 
     @classmethod
-    def of(cls, data: FeatureSet, verdicts: dict[int, Verdict], findings: Findings) -> "RowTable":
+    def of(cls, data: FeatureSet, verdicts: dict[int, Verdict], findings: Findings) -> RowTable:
         size, own = len(data.listing), torch.arange(len(data.listing))
         is_readable, is_held_out = all_except(size, list(data.listing.problems)), mask_of(size, data.held_out)
         is_rejected = mask_of(size, [row for row, verdict in verdicts.items() if verdict.is_rejection])

@@ -32,7 +32,7 @@ class Workspace:
     """The digest of labels.csv when its edits were read."""
 
     @classmethod
-    def open(cls, folder: Path, request: Request, overwrite: bool, reporter: Reporter) -> "Workspace":
+    def open(cls, folder: Path, request: Request, overwrite: bool, reporter: Reporter) -> Workspace:
         """Refuses now, if the result could not be written later."""
         writing.check_not_input(folder / LABELS, request.files)
         is_ours = (folder / SUMMARY).is_file() and (folder / LABELS).is_file()

@@ -75,7 +75,7 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
         lines = ["{!r}: {:,} rows, now {:,}".format(name, *sizes[name]) for name in summary["shrunk"]]
         say(
             listed(
-                "With the proposed changes, some classes shrink a lot. Look at their changes, since overall figures can hide them:",
+                "With the proposed changes, these classes shrink a lot. Look at their rows:",
                 lines,
             ),
             "yellow",
@@ -136,13 +136,13 @@ def _noise(summary: dict[str, Any]) -> str:
     return percent(summary["noise_rate"]) if is_pinned_down else f"{percent(low)} to {percent(high)}"
 
 
-def describe_label_scores(scores: "LabelScores") -> None:
+def describe_label_scores(scores: LabelScores) -> None:
     say(f"Label accuracy: {percent(scores.accuracy_before)} before, {percent(scores.accuracy)} after.", "bold")
     say(f"On {scores.rows:,} rows that were not trusted: {scores.fixed:,} labels fixed, {scores.broken:,} broken.")
     say(f"Flags: precision {percent(scores.flag_precision)}, recall {percent(scores.flag_recall)}.")
 
 
-def describe_model_scores(scores: "ModelScores") -> None:
+def describe_model_scores(scores: ModelScores) -> None:
     say(f"Accuracy: {percent(scores.accuracy)} on {scores.rows:,} rows.", "bold")
     if scores.trained_on:
         say(

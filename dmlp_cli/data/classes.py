@@ -53,7 +53,7 @@ class Classes:
             )
 
     @classmethod
-    def extending(cls, known: Sequence[str], *others: Iterable[str]) -> "Classes":
+    def extending(cls, known: Sequence[str], *others: Iterable[str]) -> Classes:
         """The stored classes of a model or a purified folder keep their numbers, and any others follow them."""
         classes = cls(known, *others, differ=lambda *names: True)
         classes._number([*known, *classes.added])

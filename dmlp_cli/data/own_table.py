@@ -61,7 +61,7 @@ def _write_new_table(purified: Purified, labels: Mapping[str, str], out: Path, o
     rows = [row for row, action in enumerate(purified.actions) if action != "drop"]
     columns = {
         "id": purified.ids,
-        "label": list(map(labels.get, purified.ids, purified.given_labels)),
+        "label": list(map(labels.get, purified.ids, purified.given_labels, strict=True)),
         **purified.extra,
     }
     kept = {name: [cells[row] for row in rows] for name, cells in columns.items()}

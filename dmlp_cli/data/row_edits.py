@@ -26,7 +26,7 @@ class RowEdits:
     annotators: dict[int, str] = field(default_factory=dict)
     annotator_column: str | None = None
 
-    def within(self, rows: range) -> "RowEdits":
+    def within(self, rows: range) -> RowEdits:
         def part(cells: dict[int, str]) -> dict[int, str]:
             return {row - rows.start: cell for row, cell in cells.items() if row in rows}
 

@@ -40,10 +40,10 @@ class Verdict:
     def is_blank(self) -> bool:
         return not (self.label or self.is_rejection)
 
-    def renamed(self, names: Mapping[str, str]) -> "Verdict":
+    def renamed(self, names: Mapping[str, str]) -> Verdict:
         return replace(self, label=names[self.label]) if self.label in names else self
 
-    def agrees_with(self, other: "Verdict") -> bool:
+    def agrees_with(self, other: Verdict) -> bool:
         return self.is_rejection == other.is_rejection and (self.is_rejection or same_class(self.label, other.label))
 
     def __str__(self) -> str:

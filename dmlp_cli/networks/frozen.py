@@ -47,7 +47,7 @@ def _works(form: Callable[[Tensor, Tensor, bool], nn.Module]) -> bool:
         try:
             if not (form(weight, weight[0], gelu)(inputs[None]) - expected).norm() < MOST_ERROR * expected.norm():
                 return False
-        except (AttributeError, RuntimeError, TypeError):
+        except AttributeError, RuntimeError, TypeError:
             return False
     return True
 

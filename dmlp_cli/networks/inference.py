@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -12,7 +11,6 @@ from dmlp_cli.data.images.loading import Decoded, as_unit_floats, decode_batch, 
 from dmlp_cli.data.images.sources import Images
 from dmlp_cli.specs import Encoder
 
-Result = TypeVar("Result")
 # Enough pixels in a batch to fill a GPU, or few enough to stay near a CPU's cache.
 BATCH_PIXELS = {"cpu": 6 * 182**2, "mps": 32 * 224**2, "cuda": 128 * 224**2}
 LARGEST_BATCH = {"cpu": 64, "mps": 256, "cuda": 512}
@@ -46,7 +44,9 @@ def run_on_images(
     return map(run, decode_batches(folder, batches, encoder.preprocessing, device))
 
 
-def _each_on_one_core(work: Callable[[Sequence[str]], Result], batches: Sequence[Sequence[str]]) -> Iterator[Result]:
+def _each_on_one_core[Result](
+    work: Callable[[Sequence[str]], Result], batches: Sequence[Sequence[str]]
+) -> Iterator[Result]:
     """Threads that share one product all wait for the one that decoding has interrupted. Here none waits."""
     threads, started = torch.get_num_threads(), deque[Future[Result]]()
     pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))

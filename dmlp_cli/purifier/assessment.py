@@ -27,7 +27,7 @@ class Estimate:
     high: float
 
     @classmethod
-    def of(cls, hits: Tensor) -> "Estimate":
+    def of(cls, hits: Tensor) -> Estimate:
         rows, share = len(hits), float(hits.double().mean())
         centre = (rows * share + Z_95**2 / 2) / (rows + Z_95**2)
         half = Z_95 * math.sqrt(rows * share * (1 - share) + Z_95**2 / 4) / (rows + Z_95**2)
@@ -44,7 +44,7 @@ class Comparison:
     worse: int
 
     @classmethod
-    def of(cls, new: Tensor, old: Tensor, truth: Tensor) -> "Comparison":
+    def of(cls, new: Tensor, old: Tensor, truth: Tensor) -> Comparison:
         is_right, was_right = new == truth, old == truth
         return cls(len(truth), int((is_right & ~was_right).sum()), int((was_right & ~is_right).sum()))
 

@@ -57,7 +57,7 @@ class Trusted:
         return len(self.labels)
 
     @classmethod
-    def sampled_from(cls, features: Rows, rows: Tensor, labels: Tensor) -> "Trusted":
+    def sampled_from(cls, features: Rows, rows: Tensor, labels: Tensor) -> Trusted:
         return cls(features[rows], labels, rows, torch.ones(len(rows), dtype=torch.bool))
 
 
@@ -69,7 +69,7 @@ class Annotations(NamedTuple):
     annotators: Tensor
     """A number for each annotator or supplier, or ANONYMOUS."""
 
-    def keeping(self, chosen: Tensor) -> "Annotations":
+    def keeping(self, chosen: Tensor) -> Annotations:
         return Annotations(*(each[chosen] for each in self))
 
 
@@ -112,13 +112,13 @@ class Problem:
         """The given labels, with none for a row that is not fitted."""
         return self.given.masked_fill(~self.fitted, UNLABELLED)
 
-    def fitting_only(self, is_kept: Tensor) -> "Problem":
+    def fitting_only(self, is_kept: Tensor) -> Problem:
         """With the other rows at weight 0, and without their trusted labels."""
         stays = is_kept[self.trusted.rows] | (self.trusted.rows == OUTSIDE)
         trusted = Trusted(*(each[stays] for each in vars(self.trusted).values()))
         return replace(self, trusted=trusted, unfitted=~(self.fitted & is_kept))
 
-    def without_unfitted(self) -> "Problem":
+    def without_unfitted(self) -> Problem:
         """Only the features and labels of the fitted rows, as the paper's preset takes them."""
         rows, place = self.fitted.nonzero()[:, 0], torch.cat([self.fitted.cumsum(0) - 1, torch.tensor([OUTSIDE])])
         trusted = replace(self.trusted, rows=place[self.trusted.rows])
@@ -163,7 +163,7 @@ class Posterior:
     """(rows, count), nearest first."""
     stacking_weights: tuple[float, ...] = ()
 
-    def pin(self, rows: Tensor, labels: Tensor) -> "Posterior":
+    def pin(self, rows: Tensor, labels: Tensor) -> Posterior:
         """Make these the rows' soft labels."""
         rows, labels = rows[rows != OUTSIDE], labels[rows != OUTSIDE]
         self.top_classes[rows] = (labels[:, None] + torch.arange(self.top_classes.shape[1])) % len(self.bias)

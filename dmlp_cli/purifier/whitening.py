@@ -30,7 +30,7 @@ class Whitening:
     """(width,), of each axis before whitening, as a multiple of the mean."""
 
     @classmethod
-    def fit(cls, sample: Tensor) -> "Whitening":
+    def fit(cls, sample: Tensor) -> Whitening:
         sample = sample if sample.dtype == torch.float64 else sample.float()
         # Clamp each column first, so that one wild row sets neither its centre nor its scale.
         probe = sample[:2048]
@@ -57,7 +57,7 @@ class Whitening:
         axes = normalize(standard.T.double() @ axes, dim=0) if is_wide else axes
         return cls(centre, scale, radius, (axes / variance.sqrt()).float(), (variance / variance.mean()).float())
 
-    def strongest(self, axes: int) -> "Whitening":
+    def strongest(self, axes: int) -> Whitening:
         return replace(self, projection=self.projection[:, -axes:], variance=self.variance[-axes:])
 
     def __call__(self, features: Tensor, dtype: torch.dtype) -> Tensor:

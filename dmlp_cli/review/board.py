@@ -36,7 +36,7 @@ class Board:
     typicality: Array
 
     @classmethod
-    def of(cls, purified: Purified, soft_labels: dict[str, Tensor]) -> "Board":
+    def of(cls, purified: Purified, soft_labels: dict[str, Tensor]) -> Board:
         columns, size = (purified.given_labels, purified.labels, purified.predicted_labels), len(purified.ids)
         known = purified.summary["classes"]
         classes = [*known, *sorted(set(columns[0]).union(columns[1]) - {"", *known})]
@@ -92,5 +92,5 @@ class Board:
         codes, starts, sizes = np.unique(self.label[rows], return_index=True, return_counts=True)
         return {
             code: rows[start : start + min(size, EXAMPLES)].tolist()
-            for code, start, size in zip(codes.tolist(), starts, sizes, strict=True)
+            for code, start, size in zip(codes.tolist(), starts.tolist(), sizes.tolist(), strict=True)
         }

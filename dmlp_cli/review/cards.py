@@ -22,7 +22,7 @@ class Texts:
     columns: dict[str, list[str]]
 
     @classmethod
-    def of(cls, purified: Purified) -> "Texts":
+    def of(cls, purified: Purified) -> Texts:
         return cls(purified.ids, purified.digests, purified.extra)
 
 

@@ -61,7 +61,7 @@ class Refitter:
                 self._pipe.send_bytes(b"")
                 board, seconds = pickle.loads(self._pipe.recv_bytes())
                 deliver(board)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             deliver("The purifier has stopped, so the order stays as it is.")
 
 

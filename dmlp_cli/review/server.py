@@ -119,7 +119,7 @@ def _as_endpoint(call: Callable[..., object]) -> Endpoint:
             answer = await run_in_threadpool(lambda: json.dumps(call(**json.loads(body))))
         except DmlpError as error:
             return PlainTextResponse(str(error).encode(errors="replace"), 409)
-        except (ValueError, TypeError, LookupError):
+        except ValueError, TypeError, LookupError:
             return PlainTextResponse("The request is malformed.", 400)
         return Response(answer, media_type="application/json")
 

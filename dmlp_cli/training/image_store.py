@@ -37,7 +37,7 @@ class ImageStore:
     @classmethod
     def load(
         cls, folder: Images, files: list[str], preprocessing: Preprocessing, device: torch.device, reporter: Reporter
-    ) -> "ImageStore":
+    ) -> ImageStore:
         """Reads every image, even if none is kept, so that the unreadable ones are known before training."""
         shape = (len(files), preprocessing.size, preprocessing.size, 3)
         place = _place_for(shape[0] * shape[1] * shape[2] * 3, device)

@@ -27,7 +27,7 @@ class Supervision:
     probabilities: Tensor
 
     @classmethod
-    def of_labels(cls, labels: Tensor, classes: int, noise_rate: float) -> "Supervision":
+    def of_labels(cls, labels: Tensor, classes: int, noise_rate: float) -> Supervision:
         """For labels that no purifier has seen."""
         ones = torch.ones(len(labels), device=labels.device)
         prior = ones.new_ones(classes) / classes
@@ -46,7 +46,7 @@ class Supervision:
         mass = self.probabilities[rows]
         return mass.new_zeros(len(mass), self.classes).scatter_add_(1, self.likeliest[rows], mass)
 
-    def keeping(self, rows: Tensor, device: torch.device) -> "Supervision":
+    def keeping(self, rows: Tensor, device: torch.device) -> Supervision:
         by_row = {name: value for name, value in vars(self).items() if name not in ("class_prior", "noise_rate")}
         moved = {name: value[rows].to(device) for name, value in by_row.items()}
         return replace(self, class_prior=self.class_prior.to(device), **moved)

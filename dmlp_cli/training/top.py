@@ -21,7 +21,7 @@ class Trunk:
         self._network = Network(encoder.with_module(encoder.shortcuts.trunk(encoder.module, device))).to(device)
         self._last: tuple[Tensor, int, Tensor] | None = None
 
-    def __deepcopy__(self, memo: object) -> "Trunk":
+    def __deepcopy__(self, memo: object) -> Trunk:
         return self
 
     @torch.no_grad()

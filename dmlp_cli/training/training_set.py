@@ -20,7 +20,7 @@ class TrainingSet:
     supervision: Supervision
 
     @classmethod
-    def of(cls, purified: Purified, folder: Path, classes: Classes, given_labels: bool) -> "TrainingSet":
+    def of(cls, purified: Purified, folder: Path, classes: Classes, given_labels: bool) -> TrainingSet:
         chosen = purified.given_labels if given_labels else purified.labels
         weights = torch.ones_like(purified.weights) if given_labels else purified.weights
         counts = (weights > 0).tolist()

@@ -40,7 +40,7 @@ class Listing:
     def splits(self) -> list[str] | None:
         return splits.find_splits(self.extra, self.files)
 
-    def labelled_as(self, other: "Listing", rows: Sequence[int | None]) -> "Listing":
+    def labelled_as(self, other: Listing, rows: Sequence[int | None]) -> Listing:
         """With the labels, votes and columns of these rows of `other`, and blanks for None."""
 
         def taken(column: list[str]) -> list[str]:

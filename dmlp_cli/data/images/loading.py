@@ -1,6 +1,8 @@
 """Decode many images in parallel, in order. An unreadable image keeps its place as a blank."""
 
+import multiprocessing
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,11 +71,18 @@ def decode_batches(
         _Batches(folder, batches, preprocessing, shared),
         batch_size=None,
         num_workers=workers,
+        multiprocessing_context=start_method() if workers else None,
         collate_fn=tuple,
         pin_memory=device.type == "cuda",
         generator=torch.Generator(),  # keeps the loader from drawing on the global seed
     )
     return (Decoded(torch.as_tensor(pixels), why, torch.as_tensor(sketches)) for pixels, why, sketches in iter(loader))
+
+
+def start_method() -> str | None:
+    """Linux forks. Its default, a fork server, would import torch again and run the caller's script a second time."""
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return "fork" if sys.platform == "linux" and chosen in (None, "forkserver") else chosen
 
 
 def as_unit_floats(pixels: Tensor, device: torch.device) -> Tensor:

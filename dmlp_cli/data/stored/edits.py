@@ -15,7 +15,7 @@ class Written(NamedTuple):
     label: str
 
     @classmethod
-    def parse(cls, cell: str) -> "Written | None":
+    def parse(cls, cell: str) -> Written | None:
         """None if the cell has been changed, as by a search and replace of a class's name."""
         action, _, label = cell.rpartition(":")[0].partition(":")
         return found if str(found := cls(action, label)) == cell else None

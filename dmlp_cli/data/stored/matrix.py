@@ -49,7 +49,7 @@ class Matrix:
             )
 
     @classmethod
-    def of_array(cls, array: Array | Tensor, name: str) -> "Matrix":
+    def of_array(cls, array: Array | Tensor, name: str) -> Matrix:
         if isinstance(array, Tensor):
             is_bfloat16 = array.dtype == torch.bfloat16
             values = (array.view(torch.int16) if is_bfloat16 else array).numpy(force=True)
@@ -62,13 +62,13 @@ class Matrix:
     def shape(self) -> tuple[int, ...]:
         return self.stored_shape[0] if self.kept is None else len(self.kept), self.width or self.stored_shape[1]
 
-    def leading(self, width: int | None) -> "Matrix":
+    def leading(self, width: int | None) -> Matrix:
         return replace(self, width=width)
 
-    def keeping(self, rows: Tensor) -> "Matrix":
+    def keeping(self, rows: Tensor) -> Matrix:
         return replace(self, kept=rows if self.kept is None else self.kept[rows])
 
-    def sibling(self, name: str) -> "Matrix | None":
+    def sibling(self, name: str) -> Matrix | None:
         """The same rows of a further matrix in its file, if there is one."""
         return replace(_matrix_in(self.file, name), kept=self.kept) if self.file and name in self.file.entries else None
 

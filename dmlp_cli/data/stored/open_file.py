@@ -21,7 +21,7 @@ from dmlp_cli.errors import DmlpError
 SAFETENSORS_DTYPES = {"BOOL": "?", "BF16": "<i2", "F16": "<f2", "F32": "<f4", "F64": "<f8"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)
 }
-_OPEN: "weakref.WeakSet[OpenFile]" = weakref.WeakSet()
+_OPEN: weakref.WeakSet[OpenFile] = weakref.WeakSet()
 
 
 class OpenFile:

@@ -22,11 +22,11 @@ class TableRecord:
     options: TableOptions
 
     @classmethod
-    def of(cls, path: Path, options: TableOptions) -> "TableRecord":
+    def of(cls, path: Path, options: TableOptions) -> TableRecord:
         """Take it before reading the table, so that an edit made meanwhile shows as a change."""
         return cls(Path(os.path.abspath(path)), _digest(path) if path.exists() else "", options)
 
-    def naming_only_columns_of(self, table: Table) -> "TableRecord":
+    def naming_only_columns_of(self, table: Table) -> TableRecord:
         """The flags may have been about another table of the same command."""
         id_column, label_column = (
             header if asked else None
@@ -34,11 +34,11 @@ class TableRecord:
         )
         return replace(self, options=replace(self.options, id_column=id_column, label_column=label_column))
 
-    def with_id_column(self, header: str) -> "TableRecord":
+    def with_id_column(self, header: str) -> TableRecord:
         return replace(self, options=replace(self.options, id_column=header))
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any] | None) -> "TableRecord | None":
+    def from_json(cls, stored: dict[str, Any] | None) -> TableRecord | None:
         return cls(Path(stored["path"]), stored["digest"], TableOptions(**stored["options"])) if stored else None
 
     def to_json(self) -> dict[str, Any]:

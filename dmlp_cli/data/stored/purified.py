@@ -113,7 +113,7 @@ class Purified:
             as_decimals(self.label_quality, QUALITY_DECIMALS),
         )
         columns = dict(zip(COLUMNS, (*own, flags, self.actions), strict=True))
-        written = list(map(cache(lambda *cells: str(Written(*cells))), self.actions, self.labels))
+        written = list(map(cache(lambda *cells: str(Written(*cells))), self.actions, self.labels, strict=True))
         later = (
             self.predicted_labels,
             self.reasons,
@@ -330,7 +330,7 @@ def _with_edits(purified: Purified, before: list[Written], confirmed: Collection
 
     given, predicted = ([restored(*each) for each in enumerate(cells)] for cells in untouched)
     typed = [restored(row, cell, True) for row, cell in enumerate(purified.labels)]
-    labels = list(map(label_meant, before, purified.actions, typed, given, predicted))
+    labels = list(map(label_meant, before, purified.actions, typed, given, predicted, strict=True))
     relabelled = frozenset(row for row, was in enumerate(before) if not same_class(was.label, labels[row]))
     edits = {row: was for row, was in enumerate(before) if row in relabelled or was.action != purified.actions[row]}
     return replace(

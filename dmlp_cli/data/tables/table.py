@@ -48,7 +48,7 @@ class Table:
     def where(self, index: int) -> str:
         return f"{self.files[index] if self.files else self.path}, row {self.row_numbers[index]}"
 
-    def with_ids_from(self, header: str) -> "Table":
+    def with_ids_from(self, header: str) -> Table:
         """With its ids settled as this column. The column that held them is carried."""
         if header == self.headers[0]:
             return replace(self, other_ids=())

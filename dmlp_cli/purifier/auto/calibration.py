@@ -33,7 +33,7 @@ class ChangeModel(NamedTuple):
         usual = constants.change_posterior * log_odds_of(posterior, best) + constants.change_margin * margins.sum(0)
         return self.scale * (usual + constants.change_certainty * certainty - constants.change_doubt) + self.intercept
 
-    def fitted(self, sample: Sample, noise: NoiseModel, weights: Tensor) -> "ChangeModel":
+    def fitted(self, sample: Sample, noise: NoiseModel, weights: Tensor) -> ChangeModel:
         """On the trusted rows that their blind chains would change."""
         prior = sample.log_probabilities(weights)
         posterior = prior + sample.likelihood(noise, prior)

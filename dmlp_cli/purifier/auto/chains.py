@@ -30,7 +30,7 @@ class Chains:
     """In IPC's loss and in stacking. Targeted rows are the hard ones, and would make every row look doubtful."""
 
     @classmethod
-    def deal(cls, trusted: Trusted, shard: Shard, is_fair: bool, generator: torch.Generator) -> "Chains":
+    def deal(cls, trusted: Trusted, shard: Shard, is_fair: bool, generator: torch.Generator) -> Chains:
         """Dealing in class order gives each chain a like share of every class."""
         shuffled, count = torch.randperm(len(trusted), generator=generator), CHAINS if len(trusted) else 1
         blind = torch.empty_like(shuffled)
@@ -48,6 +48,6 @@ class Chains:
         """For each randomly sampled row that had a label, whether it was wrong."""
         return (self.given != self.truth)[self.is_random & (self.given != UNLABELLED)]
 
-    def joined(self) -> "Chains":
+    def joined(self) -> Chains:
         """One chain that sees every label."""
         return replace(self, sees=torch.ones_like(self.sees[:1]), blind_chain=torch.zeros_like(self.blind_chain))

@@ -34,7 +34,7 @@ class Annotators:
     """(annotators, chains, classes): log P(annotator | class) / P(annotator), as a supplier has its own range."""
 
     @classmethod
-    def unknown(cls, shard: Shard) -> "Annotators | None":
+    def unknown(cls, shard: Shard) -> Annotators | None:
         if not (annotations := shard.annotations) or not len(annotations.rows):
             return None
         size = int(annotations.labels.max()) + 1
@@ -55,15 +55,13 @@ class Annotators:
             each += self.ratios[pairs] + self.coverage[self.keys[pairs, 0]] / counts
         likelihood.index_fill_(0, at, 0).index_put_((at,), each, accumulate=True)
 
-    def mean(self) -> "Annotators":
+    def mean(self) -> Annotators:
         """Over the chains."""
         if self.ratios is None or self.coverage is None:
             return self
         return replace(self, ratios=self.ratios.mean(1, keepdim=True), coverage=self.coverage.mean(1, keepdim=True))
 
-    def fitted(
-        self, labels: SoftLabels, predicted: SoftLabels, noise: NoiseModel, constants: Constants
-    ) -> "Annotators":
+    def fitted(self, labels: SoftLabels, predicted: SoftLabels, noise: NoiseModel, constants: Constants) -> Annotators:
         """One EM step. A crowd that errs alike would confirm itself, so the scorers have half the say on it."""
         (annotator, label), chains, classes = self.keys.T, len(labels.mass), labels.class_count
         seen = labels.mass.new_zeros(len(self.keys), chains, classes)

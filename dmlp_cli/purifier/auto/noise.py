@@ -29,7 +29,7 @@ class NoiseModel:
     """The mean of `ease` over the rows, by which the odds are divided to keep the overall rate."""
 
     @classmethod
-    def of_counts(cls, counts: Tensor) -> "NoiseModel":
+    def of_counts(cls, counts: Tensor) -> NoiseModel:
         """From (chains, given + 1, true) counts."""
         chains, _, class_count = counts.shape
         transitions = counts.new_zeros(class_count + 1, chains, class_count)
@@ -42,12 +42,12 @@ class NoiseModel:
             transitions[:-1, chain] = table.div_(wrong).log_().fill_diagonal_(0)
         return cls(transitions, odds)
 
-    def mean(self) -> "NoiseModel":
+    def mean(self) -> NoiseModel:
         """Over the chains."""
         transitions = self.transitions.exp().mean(1, keepdim=True).log()
         return replace(self, transitions=transitions, odds=self.odds.mean(0, keepdim=True))
 
-    def at_rate(self, rate: float, shares: Tensor) -> "NoiseModel":
+    def at_rate(self, rate: float, shares: Tensor) -> NoiseModel:
         """With every class's odds scaled alike, so that this share of the labels is wrong."""
         odds, shares = self.odds, (shares + 1e-9) / (shares + 1e-9).sum(1, keepdim=True)
         for _ in range(SCALING_STEPS):

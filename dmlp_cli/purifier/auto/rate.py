@@ -36,11 +36,11 @@ class Rate:
     chances: Tensor
 
     @classmethod
-    def assumed(cls, rate: float, constants: Constants) -> "Rate":
+    def assumed(cls, rate: float, constants: Constants) -> Rate:
         return cls(_log_normal(RATES, rate, constants.error_spread))
 
     @classmethod
-    def of_curve(cls, differs: Tensor, error_prior: Tensor, classes: int, constants: Constants) -> "Rate":
+    def of_curve(cls, differs: Tensor, error_prior: Tensor, classes: int, constants: Constants) -> Rate:
         """`differs` says for each unverified row, surest first, whether its label is not the prediction."""
         ends = (RATES.new_tensor(LEVELS) * len(differs)).round().long().unique()
         counts = ends.diff()
@@ -52,13 +52,13 @@ class Rate:
         prior = torch.cat([VAGUE[:1] + 1, VAGUE[1:]])  # even odds that no label is wrong
         return cls(((fit + error_prior.log()).logsumexp(1) + prior.log()).softmax(0))
 
-    def given(self, mistakes: Tensor) -> "Rate":
+    def given(self, mistakes: Tensor) -> Rate:
         """After a random sample of rows, each right or wrong. It can overrule the curve, which misses whole classes."""
         if not len(mistakes):
             return self
         return Rate(_updated(self.chances + DOUBT * VAGUE, RATES, mistakes.double().cpu()))
 
-    def widened(self, disagreement: float, constants: Constants) -> "Rate":
+    def widened(self, disagreement: float, constants: Constants) -> Rate:
         """At even odds, some or all of what the curve takes for the scorers' mistakes are people's, on hard images."""
         most = max(float(RATES[0]), disagreement / (1 - constants.hidden_noise * (1 - disagreement)))
         between = WIDTHS * (min(self.mean, most) - WIDTHS <= RATES) * (most + WIDTHS >= RATES)

@@ -80,7 +80,7 @@ class Shard:
         generator: torch.Generator,
         storage: torch.device,
         constants: Constants,
-    ) -> "Shard":
+    ) -> Shard:
         """`rows` are sorted, so that the file is read in order."""
         trusted, device, count = problem.trusted, whitening.centre.device, len(rows) + len(problem.trusted)
         own, dtype = torch.cat([rows, trusted.rows]), fast_dtype(device)

@@ -20,11 +20,11 @@ class SoftLabels:
     class_count: int
 
     @classmethod
-    def of_labels(cls, labels: Tensor, chains: int, class_count: int) -> "SoftLabels":
+    def of_labels(cls, labels: Tensor, chains: int, class_count: int) -> SoftLabels:
         labelled = (labels != UNLABELLED).float()
         return cls(labels.clamp(min=0).repeat(chains, 1, 1), labelled.repeat(chains, 1, 1), class_count)
 
-    def pinned(self, chains: Chains, trusted_at: Tensor) -> "SoftLabels":
+    def pinned(self, chains: Chains, trusted_at: Tensor) -> SoftLabels:
         """In place: each chain takes the trusted labels that it sees."""
         chain, example = chains.sees.nonzero(as_tuple=True)
         self.mass[chain, :, trusted_at[example]] = 0
@@ -36,17 +36,17 @@ class SoftLabels:
         """(trusted, classes): each trusted row's soft label in the chain that is blind to it."""
         return self.dense(trusted_at)[chains.blind_chain, :, torch.arange(len(trusted_at), device=trusted_at.device)]
 
-    def renamed(self, meant: Tensor) -> "SoftLabels":
+    def renamed(self, meant: Tensor) -> SoftLabels:
         """`meant` is (chains, classes)."""
         return SoftLabels(
             meant.gather(1, self.classes.flatten(1)).view(self.classes.shape), self.mass, self.class_count
         )
 
-    def sharpened(self, power: float) -> "SoftLabels":
+    def sharpened(self, power: float) -> SoftLabels:
         mass = self.mass**power
         return SoftLabels(self.classes, mass.div_(mass.sum(1, keepdim=True).clamp_(min=1e-30)), self.class_count)
 
-    def mean(self) -> "SoftLabels":
+    def mean(self) -> SoftLabels:
         """Over the chains."""
         parts = chunks(self.mass.shape[2], len(self.mass) * self.class_count, self.mass.device)
         tops = [self.dense(part).mean(0).T.topk(self.mass.shape[1]) for part in parts]

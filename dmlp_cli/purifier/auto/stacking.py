@@ -38,7 +38,7 @@ class Sample:
     @classmethod
     def draw(
         cls, shard: Shard, scorers: Sequence[Scorer], offsets: Tensor, chains: Chains, unverified_weight: float
-    ) -> "Sample":
+    ) -> Sample:
         """The unverified rows together count as `unverified_weight` rows. The shard is in random order."""
         count = max(FEWEST_ROWS, min(MOST_ROWS, MOST_CELLS // offsets.shape[1]))
         trusted = shard.trusted_at.argsort()[:: 1 + (len(shard.trusted_at) - 1) // count or 1]

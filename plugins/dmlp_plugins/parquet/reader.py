@@ -73,7 +73,7 @@ class _Reader:
             while row >= _cursor.start + len(_cursor.images):
                 _cursor.start += len(_cursor.images)
                 _cursor.images = _bytes_of(next(_cursor.batches))
-        except (pa.ArrowException, OSError, StopIteration):  # the host reports the row as unreadable
+        except pa.ArrowException, OSError, StopIteration:  # the host reports the row as unreadable
             _cursor.key = None
             return b""
         return _cursor.images[row - _cursor.start].as_py() or b""

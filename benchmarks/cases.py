@@ -76,6 +76,7 @@ def unaudited_rows(problem: Problem) -> RowTable:
         is_readable=~none,
         is_held_out=~problem.fitted,
         is_rejected=none,
+        is_bulk=none,
         is_blank=none,
         is_dark=none,
         is_leak=none,

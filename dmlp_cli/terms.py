@@ -19,6 +19,7 @@ RULE_MEANINGS = {
     "rejected": "A person rejected it.",
     "unreadable": "Its image is missing or unreadable.",
     "leak": "It is a training variant of a held-out image.",
+    "verified_in_bulk": "A person set its label, along with many others.",
     "verified": "A person verified its label.",
     "blank": "Nothing can be seen.",
     "held_out": "It is held out, so only a person changes its label.",

@@ -34,14 +34,14 @@ def browser(request):
 @pytest.fixture
 def visit(browser):
     """Opens an address or a file. No page may throw, or ask for anything outside its own origin."""
-    context, origins, requests, errors = browser.new_context(), ["data:", "blob:"], set(), []
+    context, origins, requests, errors = browser.new_context(), ["about:", "data:", "blob:"], set(), []
     context.set_default_timeout(15_000)
     context.on("request", lambda request: requests.add(request.url))
     context.on("weberror", lambda failure: errors.append(failure.error))
 
     def open_page(place, width=1280):
         page, url = context.new_page(), place if "://" in place else Path(place).resolve().as_uri()
-        origins.append(url.partition("?")[0])
+        origins.append(url.partition("?")[0].partition("#")[0])
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(url)
         page.wait_for_selector(".card.current")

@@ -82,7 +82,7 @@ def workplace(tmp_path, tmp_path_factory, monkeypatch):
     shutil.copytree(data_set(tmp_path_factory.getbasetemp() / "docs"), tmp_path, dirs_exist_ok=True)
     for name in ("features", "select", "purify", "train", "pretrain", "evaluate_model", "predict"):
         monkeypatch.setitem(vars(api), name, shrunk(name, getattr(api, name)))
-    monkeypatch.setattr("dmlp_cli.review.server.serve", lambda app, listener, on_ready: on_ready())
+    monkeypatch.setattr("dmlp_cli.review.server.Server.run", lambda server, sockets: None)
     monkeypatch.setattr("webbrowser.open", lambda address: None)
     monkeypatch.syspath_prepend(ROOT / "plugins/example")
     others = [plugin for plugin in registry.installed() if plugin.name != "example"]

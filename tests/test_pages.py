@@ -11,8 +11,8 @@ from dmlp_cli.data.stored.purified import read_purified
 from dmlp_cli.review import pages, thumbnails
 from tests.browsing import browser, expect, press, shown_ids, visit  # noqa: F401
 from tests.helpers import dmlp, make_embeddings, read_rows, write_table
-from tests.pictures import purify
-from tests.reviewing import encode_images
+from tests.pictures import Catalogue, purify
+from tests.reviewing import edit_table, encode_images
 
 REPORT = "purified/report.html"
 # Playwright is not told of a stock Firefox's downloads.
@@ -83,14 +83,34 @@ def test_selects_page_keeps_the_sampling_and_two_tabs_agree(visit):
     assert [at for at, row in enumerate(rows) if not row["label"]] == [passed_over, 10]
 
 
+@with_downloads
+def test_a_report_overrules_the_audit_through_its_download(visit):
+    data = Catalogue()
+    data.copy("copy.png", "1.png", "mirrored")
+    data.copy("leak.png", "119.png", "smaller")
+    data.encode()
+    assert purify()[1]["leak.png"]["action"] == "drop"
+    page = visit(REPORT)
+    page.select_option("[name=reason]", "leak")
+    page.locator(".card .distinct").click()
+    rows = purify("--val", download(page))[1]
+    assert (rows["leak.png"]["action"], rows["copy.png"]["duplicate_of"]) == ("keep", "1.png")
+    edit_table("purified/labels.csv", {"leak.png": {"label": "red"}})
+    assert [purify()[1]["leak.png"][name] for name in ("action", "label")] == ["trusted", "red"]
+
+
 def test_without_images_a_long_report_holds_the_doubtful_rows(visit, monkeypatch):
     monkeypatch.setattr(pages, "MOST_CARDS", 40)
     case = make_embeddings(Path(), rows=1000, spread=1)
     rows = purify("--features", case.source, "--labels", case.noisy)[1]
     page = visit(REPORT)
     assert page.locator("img").count() == 0
-    expect(page.locator("#shown")).to_contain_text("of the 1,000 rows")
+    expect(page.locator("#matching")).to_contain_text("of the 1,000 rows")
     assert min(rows, key=lambda name: rows[name]["confidence"]) == shown_ids(page)[0]
+    cell = page.locator(".matrix button").first
+    cell.click()
+    expect(page.locator("#matching")).to_contain_text(f"of these {cell.inner_text()} rows")
+    page.click("#reset")
     page.select_option("[name=given]", "class1")
     expect(page.locator(".card").first).to_contain_text("class1")
     assert {rows[name]["given_label"] for name in shown_ids(page)} == {"class1"}

@@ -1,15 +1,15 @@
 """`dmlp review` in real browsers, against the real server."""
 
 import signal
-from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
 from tests.browsing import browser, expect, press, serve, shown_ids, visit  # noqa: F401
 from tests.helpers import dmlp, read_rows
 from tests.pictures import Catalogue, purify
+from tests.sitting import VERDICTS, on_disk, sit  # noqa: F401
 
-VERDICTS = Path("purified/verdicts.csv")
 # The least contrast of any visible text with what lies behind it, as WCAG defines it.
 LEAST_CONTRAST = """() => {
   const canvas = new OffscreenCanvas(1, 1).getContext("2d");
@@ -34,11 +34,6 @@ def rows():
     data.copy("copy.png", "1.png", "mirrored", "blue")
     data.encode()
     return purify()[1]
-
-
-def on_disk():
-    """Each row's verdict: its label, or drop."""
-    return {row["id"]: row["label"] or row["action"] for row in read_rows(VERDICTS) if row["action"]}
 
 
 def wait_for(page, saved):
@@ -83,12 +78,8 @@ def test_judge_reject_type_undo_and_stop(rows, serve, visit):
     assert on_disk() == expected
 
     page.click("#show-overview")
-    for _ in range(60):  # the purifier runs again, and no card moves
-        if "no trusted labels" not in page.inner_text(".assessment"):
-            break
-        page.wait_for_timeout(500)
-        page.dblclick("#show-overview")
-    assert "no trusted labels" not in page.inner_text(".assessment")
+    # The purifier runs again, and no card moves.
+    expect(page.locator(".assessment")).not_to_contain_text("no trusted labels", timeout=60_000)
     assert shown_ids(page)[: len(ids)] == ids
 
     assert "rejected" in server.stop()
@@ -111,7 +102,7 @@ def test_two_tabs_a_reload_and_a_kill_lose_nothing(rows, serve, visit):
     wait_for(first, 3)
     first.wait_for_selector(".card")
     assert not set(shown_ids(first)) & set(on_disk())
-    first.select_option("[name=judged]", "Judged")
+    first.select_option("[name=show]", "Judged")
     expect(first.locator(".card .id")).to_have_text([ids[5], ids[1], ids[0]])
     first.locator(".card").nth(1).locator(".choice").first.click()
     expect(first.locator(".card.rejected")).to_have_count(1)
@@ -124,20 +115,22 @@ def test_two_tabs_a_reload_and_a_kill_lose_nothing(rows, serve, visit):
     expect(second.locator(".card").nth(7)).not_to_contain_class("judged")
     assert on_disk() == saved
     dmlp("export", "--format", "table").refused("verdicts.csv has changed")
-    wait_for(visit((server := serve()).url), 3)
+    wait_for(visit((server := serve("--port", urlsplit(server.url).port)).url), 3)
+    press(second, "x")
+    expect(second.locator("#trouble")).to_contain_text("Each start of dmlp review has a new address")
     server.stop(signal.SIGTERM)
     assert {row["id"] for row in read_rows("purified/labels.csv") if row["action"] in ("trusted", "drop")} == set(saved)
 
 
-def test_filters_and_verdicts_in_bulk(rows, serve, visit):
-    page = visit(serve().url)
+def test_filters_and_verdicts_in_bulk(rows, sit, visit):
+    page = visit(sit().url)
     expect(page.locator(".tag", has_text="spot check").first).to_be_visible()
     ids = shown_ids(page)
     press(page, "a")
     page.click("#bulk-confirm")
     wait_for(page, len(ids))
     assert on_disk() == {name: rows[name]["predicted_label"] for name in ids}
-    assert {row["sampled"] for row in read_rows(VERDICTS)} == {"targeted", "passed"}
+    assert {row["sampled"] for row in read_rows(VERDICTS)} == {"bulk", "passed"}
     page.click("#undo")
     wait_for(page, 0)
 
@@ -148,7 +141,7 @@ def test_filters_and_verdicts_in_bulk(rows, serve, visit):
     assert set(shown_ids(page)) == moved
 
     page.locator("#overview").get_by_role("button", name="duplicate").click()
-    expect(page.locator("#details figcaption")).to_have_text(["copy.png, given blue", "1.png, given green"])
+    expect(page.locator("#details figcaption")).to_contain_text(["copy.png, given blue", "1.png, given green"])
     press(page, "z")
     expect(page.locator("#zoom img")).to_have_js_property("naturalHeight", 112)
     press(page, "Escape")
@@ -161,13 +154,14 @@ def test_filters_and_verdicts_in_bulk(rows, serve, visit):
     expect(page.locator("#selected")).to_have_text("106 selected")
     page.click("#bulk-relabel")
     press(page, "b", "Enter")
+    page.get_by_role("button", name="Yes, all 106").click()
     wait_for(page, 106)
     assert set(on_disk().values()) == {"blue"}
 
 
 @pytest.mark.parametrize("browser", ["chromium"], indirect=True)
-def test_it_is_readable_in_both_themes_and_on_a_phone(rows, serve, visit):
-    page = visit(url := serve().url)
+def test_it_is_readable_in_both_themes_and_on_a_phone(rows, sit, visit):
+    page = visit(url := sit().url)
     press(page, "1", "x", " ")
     wait_for(page, 2)
     page.click("#show-overview")

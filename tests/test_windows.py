@@ -70,7 +70,7 @@ def test_a_file_that_another_program_holds_is_named_with_the_remedy(case, refuse
 def test_the_end_of_a_review_writes_the_result(case, refused, monkeypatch):
     api.purify()
     verdict = [(case.ids[0], "blue")]
-    monkeypatch.setattr(server, "serve", lambda *_: write_table("purified/verdicts.csv", verdict))
+    monkeypatch.setattr(server.Server, "run", lambda *_: write_table("purified/verdicts.csv", verdict))
     api.review_labels(open_browser=False)
     assert [row["label"] for row in read_rows("purified/labels.csv") if row["id"] == case.ids[0]] == ["blue"]
     assert refused == []

@@ -96,6 +96,7 @@ def decide(
         "rejected": Rule(rows.is_rejected, given, DROP, torch.nan, 0),
         "unreadable": Rule(~rows.is_readable, given, SKIPPED, torch.nan, 0),
         "leak": Rule(rows.is_dropped_leak, held_out_label, DROP, torch.nan, 0),
+        "verified_in_bulk": Rule(is_verified & rows.is_bulk, rows.verdict, TRUSTED, 1, is_training),
         "verified": Rule(is_verified, rows.verdict, TRUSTED, 1, is_training),
         "blank": Rule(rows.is_dropped, given, DROP, torch.nan, 0),
         "held_out": Rule(rows.is_held_out, given, torch.where(is_suspect, REVIEW, KEEP), quality, 0),
@@ -120,6 +121,10 @@ def decide(
     is_unsure = is_training & (action == REVIEW) & ~is_outlier
     is_duplicate = (rows.duplicate_of != own) & ~rows.is_dropped_leak
     found = is_unsure, is_outlier, is_atypical, rows.is_blank, rows.is_dark, is_duplicate, rows.is_leak
+    # A suspect label stays, but the best guess follows label_quality, which allows for errors on hard images.
+    others = posterior.top_probabilities[at, 1:]
+    is_outranked = is_issue & ~is_outlier & ((1 - quality) * others[:, 0] > quality * others.sum(1))
+    predicted = torch.where(is_outranked & (predicted == given), posterior.top_classes[at, 1], predicted)
     predicted = torch.where(is_verified, rows.verdict, torch.where(is_harmful, label, predicted))
     predicted[~rows.is_readable] = UNLABELLED
     reasons, pairs = torch.stack([is_issue, *found, rows.is_rejected], 1), indistinct.triu().nonzero().tolist()

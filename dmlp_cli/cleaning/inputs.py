@@ -32,6 +32,8 @@ class Inputs:
     """The images and each row's file, if they are at hand."""
     direct: Collection[int] = ()
     """The rows whose verdicts were made in `review` or in labels.csv, and not in a table."""
+    distinct: Collection[int] = ()
+    """The rows that a person has said are no near-duplicates or leaks."""
 
     def without_labels(self, names: Sequence[str], reporter: Reporter) -> Inputs:
         """With these labels taken to mean none."""

@@ -23,7 +23,10 @@ def statements_of(table: Table, data: FeatureSet) -> list[str]:
     """What each row says, as text by which it is known again."""
     ids = table.ids if any(digests := digests_in(table)) else data.index.settled(table).ids
     cells = zip(ids, digests, verdicts_in(table, Silent()), strict=True)
-    return [" ".join(filter(None, (name, digest, f"{each.action}:{each.label}"))) for name, digest, each in cells]
+    return [
+        " ".join(filter(None, (name, digest, "distinct" * each.is_distinct, f"{each.action}:{each.label}")))
+        for name, digest, each in cells
+    ]
 
 
 def entries_of_table(
@@ -39,7 +42,7 @@ def entries_of_table(
     stated = statements_of(table, data)
     digests = [digest or by_name.get(id_, "") for id_, digest in zip(table.ids, digests, strict=True)]
     known = {entry.as_written: entry for entry in earlier}
-    filled = [at for at, verdict in enumerate(verdicts) if not verdict.is_blank]
+    filled = [at for at, verdict in enumerate(verdicts) if verdict.is_distinct or not verdict.is_blank]
     new = [at for at in filled if stated[at] not in known and not digests[at]]
     located = data.index.require(table, data.matrix.name, UNKNOWN_ID, new)
     if not table.column("aswritten"):  # in dmlp's own tables, a later row overrules an earlier one
@@ -49,9 +52,9 @@ def entries_of_table(
     for at, verdict in enumerate(verdicts[: max(filled, default=-1) + 1]):
         if entry := known.get(stated[at]):
             entries[stated[at]] = entry._replace(verdict=replace(verdict, label=entry.verdict.label))
-        elif digests[at] and (verdict.fair or not verdict.is_blank):
+        elif digests[at] and verdict.is_worth_recording:
             entries[stated[at]] = Entry(table.ids[at], verdict, given[at], digests[at], 0, name, stated[at])
-        elif (row := located.get(at)) is not None and (verdict.fair or not verdict.is_blank):
+        elif (row := located.get(at)) is not None and verdict.is_worth_recording:
             image = data.listing.labels[row], data.digests[row]
             entries[stated[at]] = Entry(data.listing.ids[row], verdict, *image, 0, name, stated[at])
     gone = [entry for entry in earlier if entry.as_written not in entries]
@@ -94,8 +97,11 @@ def with_edits(
         elif old is None or row is None:
             entries.append(edit)
         elif old.verdict.is_blank or old.as_written == edit.as_written or is_seen:
-            edit = edit._replace(verdict=replace(edit.verdict, fair=old.verdict.fair), others=old.others)
-            entries[place[row]] = None if edit.verdict.is_blank else edit
+            fair = old.verdict.fair and not edit.verdict.is_blank
+            verdict = replace(edit.verdict, fair=fair, is_distinct=old.verdict.is_distinct)
+            entries[place[row]] = (
+                edit._replace(verdict=verdict, others=old.others) if verdict.is_worth_recording else None
+            )
         elif not old.verdict.agrees_with(edit.verdict):
             overruled.append(edit.id)
     if unclear:

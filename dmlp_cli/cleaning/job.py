@@ -48,7 +48,7 @@ def build_job(inputs: Inputs, findings: Findings, reporter: Reporter, pools_vari
     inputs = replace(
         inputs, verdicts={row: each for row, each in verdicts if row not in listing.problems or each.is_rejection}
     )
-    rows = RowTable.of(data, inputs.verdicts, findings)
+    rows = RowTable.of(data, inputs.verdicts, inputs.distinct, findings)
     is_training = rows.is_training.tolist()
     votes = [vote for vote in listing.votes if is_training[vote.row]]
     own = {row: verdict for row, verdict in inputs.verdicts.items() if is_training[row]}

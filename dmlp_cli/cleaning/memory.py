@@ -75,6 +75,7 @@ class Memory:
         for entry, row in zip(entries, rows, strict=True):
             if row is not None:
                 offered[entry.table].append((row, entry.verdict.renamed(self.renamed)))
+        distinct = {row for own in offered.values() for row, verdict in own if verdict.is_distinct}
         direct, verdicts = without_bias(offered.pop("", []), data), dict[int, Verdict]()
         for own in offered.values():
             verdicts = overruled(verdicts, without_bias(own, data))
@@ -85,7 +86,7 @@ class Memory:
             )
         verdicts = overruled(verdicts, direct)
         self._report(entries, rows, verdicts, reporter)
-        inputs = replace(self.inputs, verdicts=verdicts, direct=direct.keys())
+        inputs = replace(self.inputs, verdicts=verdicts, direct=direct.keys(), distinct=distinct)
         return inputs.without_verdicts_for(self.request.unlabelled)
 
     def save(self) -> None:
@@ -215,5 +216,7 @@ class Memory:
                 f"The given labels of {some_of(changed)} have changed since people judged those images, and the "
                 "verdicts still stand. To change them, use dmlp review or edit labels.csv."
             )
-        if self.request.val and not verdicts and not self.inputs.outside and not absent:
+        if self.request.val and not (
+            verdicts or self.inputs.outside or absent or any(e.verdict.is_distinct for e in entries)
+        ):
             reporter.warn(f"No label is filled in in {', '.join(map(str, self.request.val))}, so no row is trusted.")

@@ -1,5 +1,6 @@
 """The one table of rows, in the data set's order: what is known of each before the purifier runs."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import torch
@@ -22,6 +23,8 @@ class RowTable:
     is_readable: Tensor
     is_held_out: Tensor
     is_rejected: Tensor
+    is_bulk: Tensor
+    """Its verdict was given to many rows at once."""
     is_blank: Tensor
     is_dark: Tensor
     is_leak: Tensor
@@ -40,18 +43,21 @@ class RowTable:
     """The row of the problem that stands for it. Near-duplicates share one, as do variants with one label."""
 
     @classmethod
-    def of(cls, data: FeatureSet, verdicts: dict[int, Verdict], findings: Findings) -> RowTable:
+    def of(
+        cls, data: FeatureSet, verdicts: dict[int, Verdict], distinct: Collection[int], findings: Findings
+    ) -> RowTable:
         size, own = len(data.listing), torch.arange(len(data.listing))
         is_readable, is_held_out = all_except(size, list(data.listing.problems)), mask_of(size, data.held_out)
         is_rejected = mask_of(size, [row for row, verdict in verdicts.items() if verdict.is_rejection])
         labels, blank = [verdict.label for verdict in verdicts.values()], torch.full_like(own, UNLABELLED)
         verdict = blank.index_copy(0, torch.tensor(list(verdicts)).long(), Classes(labels).codes(labels))
-        is_verified = verdict != UNLABELLED
+        is_verified, is_distinct = verdict != UNLABELLED, mask_of(size, list(distinct))
+        is_bulk = mask_of(size, [row for row, each in verdicts.items() if each.is_bulk])
 
         def apart(sets: Tensor) -> Tensor:
             """A rejected row leaves its set, and a person who labels two rows differently has said that they differ."""
             differs = is_verified & (verdict != verdict[first_with_same(sets, ~is_verified)])
-            return torch.where(is_rejected | differs, size + own, sets)
+            return torch.where(is_rejected | is_distinct | differs, size + own, sets)
 
         duplicates, pictures, variants = map(apart, (findings.duplicates, findings.pictures, findings.variants))
         copied, turned, varied = (first_with_same(sets, ~is_held_out) for sets in (duplicates, pictures, variants))
@@ -64,9 +70,12 @@ class RowTable:
         is_gone &= is_held_out[copied] | (named == named[turned]) | (named.minimum(named[turned]) == UNLABELLED)
         is_gone &= is_gone.sum() <= Constants.most_leaks_dropped * (is_readable & ~is_held_out).sum()
         duplicate_of = first_with_same(3 * duplicates + is_held_out + 2 * is_gone, ~is_verified)
-        masks = is_readable, is_held_out, is_rejected, findings.is_blank & ~is_verified, findings.is_dark, is_leak
-        sets = torch.where(is_gone, duplicate_of[held_out_relative], duplicate_of), variants, findings.groups
-        return cls(*masks, is_gone, *sets, blank, blank, verdict, own)
+        groups = findings.groups
+        if distinct and not findings.group_column:
+            groups = first_with_same(torch.where(is_distinct, size + own, groups))
+        masks = is_readable, is_held_out, is_rejected, is_bulk, findings.is_blank & ~is_verified, findings.is_dark
+        sets = torch.where(is_gone, duplicate_of[held_out_relative], duplicate_of), variants, groups
+        return cls(*masks, is_leak, is_gone, *sets, blank, blank, verdict, own)
 
     def __len__(self) -> int:
         return len(self.given)

@@ -14,6 +14,8 @@ from dmlp_cli.progress import Reporter
 # Rows that were passed over may number this share of the corrections, and of the confirmations.
 MOST_PASSED_OVER = 1 / 3
 FEWEST_BEFORE_A_GAP = 20
+SAMPLINGS = ("random", "targeted", "passed", "bulk")
+DISTINCT_COLUMN = "not_a_duplicate"
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,23 @@ class Verdict:
     """Or `drop`, which rejects the row, or `keep`, which keeps it though it is a leak."""
     is_passed: bool = False
     """Whether it was drawn at random, and then judged only in bulk."""
+    is_bulk: bool = False
+    """Whether it was judged with many others at once. It may be dmlp's own guess, so it measures nothing."""
+    is_distinct: bool = False
+    """Whether the image is no near-duplicate or leak, whatever the audit finds. This needs no label."""
     is_unmarked: bool = field(default=False, compare=False)
     """Whether it is taken for a random row only because its table does not say."""
 
+    @classmethod
+    def sampled_as(cls, how: str, label: str, action: str = "trusted", is_distinct: bool = False) -> Verdict:
+        """`how` is one of SAMPLINGS, or blank if a table does not say."""
+        is_unmarked = bool(label) and not how
+        is_bulk = how in ("passed", "bulk")
+        return cls(label, how == "random" or is_unmarked, action, how == "passed", is_bulk, is_distinct, is_unmarked)
+
     @property
     def sampled(self) -> str:
-        return "random" if self.fair else "passed" if self.is_passed else "targeted"
+        return "random" if self.fair else "passed" if self.is_passed else "bulk" if self.is_bulk else "targeted"
 
     @property
     def is_rejection(self) -> bool:
@@ -39,6 +52,11 @@ class Verdict:
     @property
     def is_blank(self) -> bool:
         return not (self.label or self.is_rejection)
+
+    @property
+    def is_worth_recording(self) -> bool:
+        """A random row that was passed over is, since it biases the sample."""
+        return not self.is_blank or self.fair or self.is_distinct
 
     def renamed(self, names: Mapping[str, str]) -> Verdict:
         return replace(self, label=names[self.label]) if self.label in names else self
@@ -77,15 +95,17 @@ def verdicts_in(table: Table, reporter: Reporter) -> list[Verdict]:
         )
     verdicts = []
     given = table.column("givenlabel") or blank
-    for index, (label, how, action) in enumerate(zip(table.labels, sampled, actions, strict=True)):
+    distinct = (cell.lower() in ("true", "yes", "1", "x") for cell in table.column("notaduplicate") or blank)
+    for index, (label, how, action, is_distinct) in enumerate(
+        zip(table.labels, sampled, actions, distinct, strict=True)
+    ):
         label = label or given[index] * (action in ("keep", "trusted"))
         if action in REJECTIONS:
-            verdicts.append(Verdict("", how == "random", "drop", how == "passed"))
+            verdicts.append(Verdict.sampled_as(how, "", "drop", is_distinct))
         elif not label:
-            verdicts.append(Verdict("", how == "random"))
-        elif how in ("", "random", "targeted", "passed"):
-            kept = "keep" if action == "keep" else "trusted"
-            verdicts.append(Verdict(label, how in ("", "random"), kept, how == "passed", not how))
+            verdicts.append(Verdict("", how == "random", is_distinct=is_distinct))
+        elif how in ("", *SAMPLINGS):
+            verdicts.append(Verdict.sampled_as(how, label, "keep" if action == "keep" else "trusted", is_distinct))
         else:
             raise DmlpError(f"{table.where(index)}: sampled must be random or targeted, not {how!r}.")
     return verdicts
@@ -103,8 +123,8 @@ def check_consistent(table: Table, verdicts: Sequence[Verdict], rows: Mapping[in
 
 
 def overruled(earlier: dict[int, Verdict], later: dict[int, Verdict]) -> dict[int, Verdict]:
-    """A row drawn at random stays a fair draw when someone corrects its verdict."""
-    drawn = {row for row in later.keys() & earlier.keys() if earlier[row].fair}
+    """A row drawn at random stays a fair draw when someone corrects its verdict, unless they do so in bulk."""
+    drawn = {row for row in later.keys() & earlier.keys() if earlier[row].fair and not later[row].is_bulk}
     return earlier | later | {row: replace(later[row], fair=True) for row in drawn}
 
 

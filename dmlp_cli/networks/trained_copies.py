@@ -13,6 +13,7 @@ from dmlp_cli.audit.unusable import find_blank_and_dark
 from dmlp_cli.data.stored.feature_file import features_header, open_features
 from dmlp_cli.data.stored.matrix import Matrix, open_matrix
 from dmlp_cli.data.stored.purified import read_purified
+from dmlp_cli.data.stored.verdict_file import VerdictFile
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.networks.provenance import purified_folder
 from dmlp_cli.networks.trained_on import hash_rows, is_trained_on
@@ -51,6 +52,7 @@ def find_trained_copies(
         own = open_features(path, None, Silent()) if features_header(path) else None
         matrix, ids = (own.matrix, own.listing.ids) if own else (open_matrix(path), purified.ids)
         trained = is_trained_on(model, hash_rows(matrix)).nonzero()[:, 0]
+        distinct = {entry.id for entry in VerdictFile(folder).entries.values() if entry.verdict.is_distinct}
         if not len(trained) or len(ids) != matrix.shape[0]:
             return None
         both = features and _Stacked(matrix.keeping(trained), features)
@@ -62,5 +64,6 @@ def find_trained_copies(
         else:
             return None
         rows = (groups < len(trained)).nonzero()[:, 0]
-        return {row: ids[first] for row, first in zip(rows.tolist(), trained[groups[rows]].tolist(), strict=True)}
+        pairs = zip(rows.tolist(), trained[groups[rows]].tolist(), strict=True)
+        return {row: ids[first] for row, first in pairs if ids[first] not in distinct}
     return None

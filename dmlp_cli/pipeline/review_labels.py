@@ -2,8 +2,8 @@
 
 import secrets
 import threading
-import webbrowser
 from collections.abc import Callable
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,10 +26,12 @@ from dmlp_cli.progress import Reporter
 from dmlp_cli.review.board import Board
 from dmlp_cli.review.bundle import page_with
 from dmlp_cli.review.cards import Texts
+from dmlp_cli.review.launching import browser_at
 from dmlp_cli.review.overview import describe
 from dmlp_cli.review.pages import report_of
 from dmlp_cli.review.refitting import Refitter
 from dmlp_cli.review.session import Session
+from dmlp_cli.review.stopping import stopping_gently
 from dmlp_cli.settings import TableOptions
 
 
@@ -68,25 +70,28 @@ def review_labels(
         session = Session(board, texts, VerdictFile(folder, request.tables.encoding, reporter), refitter.ask)
         pictures, token = _pictures(result, request, reporter), secrets.token_urlsafe(24)
         about = {"title": "Review", "classes": session.classes, "rows": len(board), "has_pictures": bool(pictures)}
-        page = page_with(about | describe(result.summary, texts), is_served=True)
+        page = page_with(about | describe(result.summary, texts) | {"sitting": secrets.token_hex(8)}, is_served=True)
         levels = result.encoder.preprocessing.value_range if result.encoder else None
         address = f"http://{server.LOOPBACK}:{listener.getsockname()[1]}/?token={token}"
+        serving = server.Server(server.make_app(session, page, pictures, levels, token))
 
-        def announce() -> None:
+        with stopping_gently(serving.stop, reporter):
             on_ready(address)
             threading.Thread(target=session.news, args=(0, -1), daemon=True).start()  # sorts while the page loads
             reporter.note(f"Verdicts are saved in {folder / VERDICTS} as you go. Press Ctrl+C when you are done.")
-            if open_browser:
-                threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-
-        refitter.start(session.show)
-        try:
-            server.serve(server.make_app(session, page, pictures, levels, token), listener, announce)
-        finally:
-            refitter.stop()
-        added = set(session.classes) - set(board.classes)
-        request = replace(request, new_classes=sorted({*request.new_classes, *added}))
-        return purify_again() if _has_new_decisions(folder, result.summary) else result
+            refitter.start(session.show)
+            try:
+                with browser_at(address, folder) if open_browser else nullcontext(), closing(refitter):
+                    serving.run([listener])
+                listener.close()
+                added = set(session.classes) - set(board.classes)
+                request = replace(request, new_classes=sorted({*request.new_classes, *added}))
+                return purify_again() if _has_new_decisions(folder, result.summary) else result
+            except (KeyboardInterrupt, DmlpError) as error:
+                raise DmlpError(
+                    f"{error} Your verdicts are safe in {folder / VERDICTS}, but {folder / LABELS} does not have them "
+                    "yet. Run dmlp purify.".lstrip()
+                ) from error
 
 
 def _request_of(folder: Path, summary: dict[str, Any], images: Path | None) -> Request:

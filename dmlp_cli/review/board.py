@@ -9,9 +9,11 @@ from torch import Tensor
 
 from dmlp_cli.data import splits
 from dmlp_cli.data.stored.matrix import Array
-from dmlp_cli.data.stored.purified import ACTIONS, REASONS, Purified
+from dmlp_cli.data.stored.purified import ACTIONS, LEFT_OUT, REASONS, Purified
+from dmlp_cli.terms import RULE_MEANINGS
 
 EXAMPLES, SURENESS = 4, 20
+RULES = tuple(RULE_MEANINGS)
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,16 @@ class Board:
     label: Array
     predicted: Array
     confidence: Array
+    label_quality: Array
     outlier_score: Array
     action: Array
+    rule: Array
     reasons: Array
     """A bit for each of REASONS."""
-    standing: Array
-    """The copy that stands for the row, or the row itself."""
+    representative: Array
+    """Of the row's near-duplicates. For a dropped leak, the held-out image."""
+    group: Array
+    """The first row of its group."""
     held_out: Array
     likeliest: Array
     probabilities: Array
@@ -42,14 +48,20 @@ class Board:
         classes = [*known, *sorted(set(columns[0]).union(columns[1]) - {"", *known})]
         code = {name: number for number, name in enumerate(classes)} | {"": -1}
         bits = {mix: sum(1 << REASONS.index(name) for name in mix.split()) for mix in set(purified.reasons)}
-        copies, standing = [row for row, first in enumerate(purified.duplicate_of) if first], np.arange(size)
-        row_of = dict(zip(purified.ids, range(size), strict=True)) if copies else {}
-        standing[copies] = [row_of[purified.duplicate_of[row]] for row in copies]
+        is_related = any(purified.groups) or any(purified.duplicate_of)
+        row_of = dict(zip(purified.ids, range(size), strict=True)) if is_related else {}
         held_out = np.zeros(size, bool)
         held_out[splits.held_out(purified.listing.splits)] = True
 
         def numbered(numbers: dict[str, int], column: list[str]) -> Array:
             return np.fromiter(map(numbers.__getitem__, column), np.int64, size)
+
+        def rows_named(column: list[str]) -> Array:
+            return (
+                np.fromiter(map(row_of.get, column, range(size), strict=True), np.int64, size)
+                if row_of
+                else np.arange(size)
+            )
 
         given, label, predicted = (numbered(code, column) for column in columns)
         return cls(
@@ -59,10 +71,13 @@ class Board:
             label,
             predicted,
             purified.confidence.numpy(),
+            purified.label_quality.numpy(),
             purified.outlier_score.nan_to_num().numpy(),
             numbered({name: number for number, name in enumerate(ACTIONS)}, purified.actions),
+            numbered({name: number for number, name in enumerate(RULES)}, purified.rules),
             numbered(bits, purified.reasons),
-            standing,
+            rows_named(purified.duplicate_of),
+            rows_named(purified.groups),
             held_out,
             *(soft_labels[name].numpy() for name in ("classes", "probabilities", "typicality")),
         )
@@ -76,13 +91,30 @@ class Board:
     def does(self, *actions: str) -> Array:
         return np.isin(self.action, [ACTIONS.index(action) for action in actions])
 
+    def follows(self, *rules: str) -> Array:
+        return np.isin(self.rule, [RULES.index(rule) for rule in rules])
+
     def name(self, code: int) -> str:
         return self.classes[code] if code >= 0 else ""
 
     @cached_property
+    def is_training(self) -> Array:
+        return ~self.held_out & ~self.does(*LEFT_OUT)
+
+    @cached_property
+    def first_choice(self) -> Array:
+        """The class that a card offers first: the best guess, unless a guard has kept the given label."""
+        is_guarded = self.follows("outlier", "one_class", "indistinct_classes")
+        return np.where(is_guarded | (self.predicted < 0), self.label, self.predicted)
+
+    @cached_property
+    def duplicate_counts(self) -> Array:
+        """For a representative, the size of its set of near-duplicates. 0 for the others of the set."""
+        return np.bincount(self.representative, minlength=len(self))
+
+    @cached_property
     def group_sizes(self) -> Array:
-        """For a row that stands for a group, its size. 0 for the other copies."""
-        return np.bincount(self.standing, minlength=len(self))
+        return np.bincount(self.group)[self.group]
 
     @cached_property
     def examples(self) -> dict[int, list[int]]:

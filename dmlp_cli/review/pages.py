@@ -57,9 +57,14 @@ def _report(result: Result, reporter: Reporter) -> bytes:
     count = max(FEWEST_CARDS, sum(total <= MOST_BYTES_DECODED for total in accumulate(sizes)))
     inputs = board.summary["inputs"]
     name = Path((inputs["table"] or {}).get("path") or inputs["images"] or inputs["features_file"]).stem
-    content = {"title": "Purified labels", "overview": overview_of(board.summary)}
+    content = {"title": "Purified labels", "overview": overview_of(board)}
     download = Names().claim(f"{name}-verdicts", ".csv")
     return _page(result, queue, Turns(rows[:count], is_random[:count]), content, download, reporter)
+
+
+def _is_compared(card: dict[str, Any], relative: dict[str, Any]) -> bool:
+    """A file has room for few pictures, so it shows only the relatives that the audit acted on."""
+    return relative["is_duplicate"] or ("leak" in card["reasons"] and relative["is_held_out"])
 
 
 def download_name(page: Path) -> str:
@@ -74,9 +79,9 @@ def _page(
     pictures = {}
     if result.job.inputs.pictures:
         images, files = result.job.inputs.pictures
-        copies = (copy["row"] for card in cards for copy in card["copies"])
+        relatives = (other["row"] for card in cards for other in card["relatives"] if _is_compared(card, other))
         examples = (row for card in cards for rows in card["examples"] for row in rows)
-        rows = list(dict.fromkeys([*turns.rows.tolist(), *copies, *examples]))[: len(cards) + MOST_COMPARED]
+        rows = list(dict.fromkeys([*turns.rows.tolist(), *relatives, *examples]))[: len(cards) + MOST_COMPARED]
         pictures = dict(zip(rows, thumbnails(images, [files[row] for row in rows], reporter), strict=True))
     # The browser keeps verdicts by where the labels come from, which stays the same as images are added.
     table = inputs["table"] or {"path": None, "options": {}}
@@ -88,4 +93,5 @@ def _page(
     )
     content |= {"classes": board.classes, "cards": cards, "pictures": pictures, "has_pictures": bool(pictures)}
     content |= {"rows": len(board), "download": download, "key": f"dmlp:{formats.fingerprint(origin, download)}:"}
+    content["sitting"] = formats.fingerprint(origin, download, texts.ids, texts.digests)
     return page_with(content | describe(board.summary, texts), is_served=False)

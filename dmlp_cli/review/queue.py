@@ -29,7 +29,7 @@ class Turns(NamedTuple):
 class Queue:
     def __init__(self, board: Board, seed: int = 0) -> None:
         self.board = board
-        self.is_open = ~board.does("trusted", "skipped", "drop") & (board.group_sizes > 0)
+        self.is_open = ~board.does("trusted", "skipped", "drop") & (board.duplicate_counts > 0)
         self.is_training = self.is_open & ~board.held_out
         self.spot_checks_wanted = max(board.summary["spot_checks"].values())
         self._lots = np.random.default_rng(seed).permutation(len(board))
@@ -38,7 +38,7 @@ class Queue:
     def wrong(self) -> Array:
         """For each row, how many labels a verdict on it should fix: its own, and its copies'."""
         doubt = np.nan_to_num(1 - self.board.confidence.astype(np.float64))
-        return doubt * self.board.group_sizes * self.is_open
+        return doubt * self.board.duplicate_counts * self.is_open
 
     @cached_property
     def class_checks(self) -> dict[int, int]:
@@ -81,7 +81,7 @@ class Queue:
         return Turns(np.concatenate([targeted, reserved])[order], order >= len(targeted))
 
     def outlook(self, judged: Array) -> dict[str, Any]:
-        """How many wrong training labels are likely left, and how many the next verdicts should fix."""
+        """Wrong training labels likely left, those that the next verdicts should fix, and held-out suspects."""
         left = self.is_training & ~judged & ~self.board.has("outlier")
         wrong, assessment = self.wrong[left], self.board.summary["assessment"]
         expected, scale = float(wrong.sum()), 1.0
@@ -91,6 +91,7 @@ class Queue:
         soon = float(self.wrong[self.turns(left, NEXT_VERDICTS).rows].sum())
         return {
             "left": round(expected * scale),
+            "held_out": int((self.board.held_out & self.board.has("label") & ~judged).sum()),
             "next": NEXT_VERDICTS,
             "fixes": round(soon),
             "is_done": soon < LITTLE_GAIN,

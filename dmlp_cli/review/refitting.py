@@ -38,7 +38,7 @@ class Refitter:
     def ask(self) -> None:
         self._wanted.set()
 
-    def stop(self) -> None:
+    def close(self) -> None:
         with self._lock:
             self._is_stopped = True
             self._wanted.set()

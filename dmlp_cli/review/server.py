@@ -3,11 +3,10 @@
 import asyncio
 import json
 import secrets
-import signal
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -31,15 +30,18 @@ from dmlp_cli.specs import ValueRange
 
 LOOPBACK = "127.0.0.1"
 SIDES = {"card": 480, "full": 4096}
-HEADERS = {"Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
+HEADERS = {"Referrer-Policy": "same-origin", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def listen(port: int) -> socket.socket:
     try:
-        return socket.create_server((LOOPBACK, port))
+        listener = socket.create_server((LOOPBACK, port))
     except OSError as error:
         raise DmlpError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
+    # Connections inherit this. Without it, each answer waits 40 ms for an acknowledgement of its header.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def make_app(
@@ -68,8 +70,10 @@ def make_app(
         return session.news(**seen)
 
     calls: dict[str, Callable[..., object]] = {
-        "cards": lambda filters, **others: session.cards(Filters(**filters), **others),
-        "everything": lambda filters: session.everything(Filters(**filters)),
+        "queue": session.next_in_queue,
+        "matches": lambda filters, **seen: session.matches(Filters(**filters)) | {"news": session.news(**seen)},
+        "cards": session.cards,
+        "outlines": session.outlines,
         "verdicts": verdicts,
         "news": session.news,
     }
@@ -83,29 +87,30 @@ def make_app(
     )
 
 
-def serve(app: Starlette, listener: socket.socket, on_ready: Callable[[], None]) -> None:
-    """Until Ctrl+C, a request to terminate, or the terminal's closing."""
-    config = uvicorn.Config(
-        app, log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=5
-    )
-    server, earlier = uvicorn.Server(config), {}
-    with suppress(ValueError):  # only the main thread has signals
-        for number in filter(None, (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))):
-            earlier[number] = signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-    try:
-        on_ready()
-        server.run([listener])
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+class Server(uvicorn.Server):
+    """It leaves signals to its caller, which has work to finish after it."""
+
+    def __init__(self, app: Starlette) -> None:
+        options: dict[str, Any] = {"log_config": None, "access_log": False, "lifespan": "off", "ws": "none"}
+        super().__init__(uvicorn.Config(app, timeout_graceful_shutdown=5, **options))
+
+    @contextmanager
+    def capture_signals(self) -> Generator[None]:
+        yield
+
+    def stop(self) -> None:
+        self.should_exit = True
 
 
 def _guarded(endpoint: Endpoint, token: str) -> Endpoint:
     async def guard(request: Request) -> Response:
-        if secrets.compare_digest(request.query_params.get("token", "").encode(errors="replace"), token.encode()):
+        origin = request.headers.get("origin")
+        if origin and origin.partition("://")[2] != request.headers["host"]:
+            response: Response = PlainTextResponse("Only the review page may ask this.", 403)
+        elif secrets.compare_digest(request.query_params.get("token", "").encode(errors="replace"), token.encode()):
             response = await endpoint(request)
         else:
-            response = PlainTextResponse("Open the address that dmlp review printed, with its token.", 403)
+            response = PlainTextResponse("Each start of dmlp review has a new address. Open the one it printed.", 403)
         response.headers.update(HEADERS)
         return response
 

@@ -29,13 +29,15 @@ class TrainingSet:
         labels, at = classes.codes([chosen[row] for row in rows]), torch.tensor(rows)
         given = classes.codes_or_blank([purified.given_labels[row] for row in rows])
         trusted = torch.tensor([purified.actions[row] == "trusted" and not given_labels for row in rows])
-        is_set = mask_of(len(purified.ids), list(purified.relabelled))[at]
+        is_set = trusted | mask_of(len(purified.ids), list(purified.relabelled))[at]
+        # A label that was set in bulk may be dmlp's own guess, so no network is scored on it.
+        trusted &= torch.tensor([purified.rules[row] != "verified_in_bulk" for row in rows])
         sizes = torch.tensor(purified.summary["rows_after"] + [0] * len(classes.added)).float()
         noise_rate = purified.summary["noise_rate" if given_labels else "remaining_noise_rate"]
 
         likeliest, mass = (values[at] for values in read_soft_labels(folder, purified))
         is_fit_unused = given_labels or purified.summary["assessment"]["verdict"] == "harmful"
-        likeliest, mass = soft_labels_of(labels, likeliest, mass, trusted | is_set | is_fit_unused)
+        likeliest, mass = soft_labels_of(labels, likeliest, mass, is_set | is_fit_unused)
         prior = (sizes + 1) / (sizes + 1).sum()
         return cls(
             at, classes.names, Supervision(labels, weights[at], prior, noise_rate, given, trusted, likeliest, mass)

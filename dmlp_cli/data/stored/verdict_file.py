@@ -10,13 +10,14 @@ from dmlp_cli.data.stored import writing
 from dmlp_cli.data.stored.purified import VERDICTS
 from dmlp_cli.data.tables.delimited import csv_text
 from dmlp_cli.data.tables.table import as_table, read_grid
-from dmlp_cli.data.verdicts import Verdict, verdicts_in
+from dmlp_cli.data.verdicts import DISTINCT_COLUMN, Verdict, verdicts_in
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.progress import Reporter
 from dmlp_cli.settings import TableOptions
 
 MOST_APPENDED = 8
-COLUMNS = ("id", "label", "action", "sampled", "given_label", DIGEST_COLUMN, "kept_copies", "table", "as_written")
+DECIDED = ("id", "label", "action", "sampled", DISTINCT_COLUMN)
+COLUMNS = (*DECIDED, "given_label", DIGEST_COLUMN, "kept_copies", "table", "as_written")
 
 Key = tuple[str, ...]
 
@@ -24,7 +25,7 @@ Key = tuple[str, ...]
 class Entry(NamedTuple):
     id: str
     verdict: Verdict
-    """Blank for a random row that was passed over."""
+    """Blank for a random row that was passed over, and where a person only said that the image is no duplicate."""
     given_label: str = ""
     digest: str = ""
     kept_copies: int = 0
@@ -72,7 +73,8 @@ class VerdictFile:
         entries = []
         if grid.row_numbers:
             table = as_table(grid, self.path, grid.header.index("id"), grid.header.index("label"))
-            given, _, kept, origins, written = (table.extra.get(name, [""] * len(table.ids)) for name in COLUMNS[4:])
+            blank = [""] * len(table.ids)
+            given, _, kept, origins, written = (table.extra.get(name, blank) for name in COLUMNS[len(DECIDED) :])
             self._others, digests = [name for name in table.extra if name not in COLUMNS], digests_in(table)
             for at, verdict in enumerate(verdicts_in(table, self._reporter)):
                 others = {name: table.extra[name][at] for name in self._others}
@@ -121,6 +123,7 @@ class VerdictFile:
                 verdict.label,
                 "" if verdict.is_blank else verdict.action,
                 "" if verdict.is_unmarked else verdict.sampled,
+                "true" * verdict.is_distinct,
             )
             image = entry.given_label, entry.digest, str(entry.kept_copies or "")
             others = (entry.others.get(name, "") for name in self._others)

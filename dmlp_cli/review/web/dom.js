@@ -15,6 +15,14 @@ export function element(tag, properties = {}, ...children) {
 export const quiet = (text, tag = "span") => element(tag, { className: "quiet" }, text);
 export const terms = (pairs) => pairs.flatMap(([term, meaning]) => [element("dt", {}, term), element("dd", {}, meaning)]);
 
-export function showTrouble(message) {
-  Object.assign(byId("trouble"), { textContent: message, hidden: !message });
+export const several = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const link = (text, onclick) => element("button", { type: "button", className: "link", onclick }, text);
+
+// A long name may wrap after its separators, and so need not break inside a word.
+export const wrapping = (name) => name.split(/(?<=[_/.])/).flatMap((part, at) => (at ? [element("wbr"), part] : [part]));
+
+// A list of listeners: `on` adds one, and `tell` calls them all.
+export function signal() {
+  const listeners = [];
+  return { on: (listener) => listeners.push(listener), tell: (...values) => listeners.forEach((listener) => listener(...values)) };
 }

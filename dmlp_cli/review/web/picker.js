@@ -1,15 +1,17 @@
 // Type a class. The text completes to an existing one, and a new one takes a clear yes.
-import { byId, element } from "dmlp/dom";
+import { byId, data, element } from "dmlp/dom";
 import { classes } from "dmlp/verdicts";
 
 const MOST_SHOWN = 50;
+const UNFIT_NAME = new RegExp(data.unfit_name, "u");
 const [dialog, input, list, question] = ["picker", "typed", "matches", "new-class"].map(byId);
 let options = [];
-let marked = 0;
+// -1 until something is typed or chosen, so that a stray Enter gives no verdict.
+let marked = -1;
 let onChosen;
 
 function mark(at) {
-  marked = Math.max(0, Math.min(at, options.length - 1));
+  marked = Math.max(-1, Math.min(at, options.length - 1));
   [...list.children].forEach((item, place) => (item.ariaSelected = place === marked));
   input.setAttribute("aria-activedescendant", `match-${marked}`);
   list.children[marked]?.scrollIntoView({ block: "nearest" });
@@ -26,7 +28,7 @@ function listMatches() {
   list.replaceChildren(...options.map((option, at) => element("li", { id: `match-${at}`, role: "option", onclick: () => take(option) }, text(option))));
   list.hidden = false;
   question.hidden = true;
-  mark(0);
+  mark(typed ? 0 : -1);
 }
 
 function finish(option) {
@@ -36,8 +38,10 @@ function finish(option) {
 
 function take(option) {
   if (!option.is_new_class) return finish(option);
-  byId("question").textContent = `“${option.label}” is not a class of this data set. Add it?`;
-  byId("accept-class").onclick = () => finish(option);
+  const isUnfit = UNFIT_NAME.test(option.label);
+  const ending = isUnfit ? "would read as several labels. Choose a name without commas or brackets." : "is not a class of this data set. Add it?";
+  byId("question").textContent = `“${option.label}” ${ending}`;
+  Object.assign(byId("accept-class"), { hidden: isUnfit, onclick: () => finish(option) });
   list.hidden = true;
   question.hidden = false;
   byId("refuse-class").focus();
@@ -50,6 +54,7 @@ export function pickClass(then) {
   listMatches();
 }
 
+input.maxLength = data.longest_name;
 input.oninput = listMatches;
 input.onkeydown = (event) => {
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
@@ -57,7 +62,7 @@ input.onkeydown = (event) => {
   event.preventDefault();
   event.stopPropagation();
   if (step) mark(marked + step);
-  else if (options.length && !event.repeat) take(options[marked]);
+  else if (options[marked] && !event.repeat) take(options[marked]);
 };
 byId("refuse-class").onclick = () => {
   listMatches();

@@ -1,6 +1,6 @@
 // Images load as they come near the screen, a few at a time, which leaves a connection free for verdicts.
 import { backend } from "dmlp/backend";
-import { byId, data, element } from "dmlp/dom";
+import { data, element } from "dmlp/dom";
 
 const AT_ONCE = 3;
 const waiting = [];
@@ -31,21 +31,10 @@ const nearScreen = new IntersectionObserver(
 
 export const hasPicture = (row) => data.has_pictures && Boolean(backend.picture(row, "card"));
 
-export function picture(row, description, onclick = () => zoom(row, description)) {
+export function picture(row, description, onclick) {
   if (!hasPicture(row)) return null;
   const image = element("img", { className: "picture", ariaLabel: description, onclick });
   image.dataset.source = backend.picture(row, "card");
   nearScreen.observe(image);
   return image;
-}
-
-export function zoom(row, description) {
-  if (!hasPicture(row)) return;
-  const dialog = byId("zoom");
-  const image = element("img", { src: backend.picture(row, "full"), alt: description, onclick: () => image.classList.toggle("actual") });
-  dialog.replaceChildren(element("button", { className: "close", onclick: () => dialog.close() }, "Close"), image);
-  dialog.onkeydown = (event) => {
-    if (event.key.toLowerCase() === "z" && !event.repeat) dialog.close();
-  };
-  dialog.showModal();
 }

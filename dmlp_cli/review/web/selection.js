@@ -1,45 +1,39 @@
-// The selected rows, and the bar that judges them all at once.
+// The selected rows. Each is kept as it was shown, or as it stood when the view opened.
 import { backend } from "dmlp/backend";
-import { byId, count, showTrouble } from "dmlp/dom";
-import { currentFilters } from "dmlp/filters";
-import { pickClass } from "dmlp/picker";
-import { decide } from "dmlp/verdicts";
+import { byId, count, signal } from "dmlp/dom";
+import { showTrouble } from "dmlp/messages";
+import { onCards, view } from "dmlp/view";
 
 const selected = new Map();
-const listeners = [];
-let matching = 0;
+const changed = signal();
 
 export const isSelected = (row) => selected.has(row);
-export const onSelection = (listener) => listeners.push(listener);
+export const selection = () => [...selected.values()];
+export const onSelection = changed.on;
 
-export function select(cards, isOn = true) {
-  cards.forEach((card) => (isOn ? selected.set(card.row, card) : selected.delete(card.row)));
+// The rest of the queue is not offered, since it changes with every fit.
+function paint() {
+  const all = view.cards.length + (view.isQueue ? 0 : view.left);
   byId("bulk").hidden = !selected.size;
   byId("selected").textContent = `${count(selected.size)} selected`;
-  Object.assign(byId("bulk-all"), { textContent: `Select all ${count(matching)}`, hidden: selected.size >= matching });
-  listeners.forEach((listener) => listener());
+  Object.assign(byId("bulk-all"), { textContent: `Select all ${count(all)}${view.isQueue && view.left ? " shown" : ""}`, hidden: selected.size >= all });
 }
 
-export const selectNone = () => select([...selected.values()], false);
-
-export function setMatching(rows) {
-  matching = rows;
+export function select(rows, isOn = true) {
+  rows.forEach((each) => (isOn ? selected.set(each.row, each) : selected.delete(each.row)));
+  paint();
+  changed.tell();
 }
 
-// A verdict in bulk is never part of the random sample.
-function judgeAll(verdictOn) {
-  const changes = [...selected.values()].map((card) => ({ row: card.row, sampled: card.is_random ? "passed" : "targeted", ...verdictOn(card) }));
-  decide(changes.filter((change) => change.label || change.is_rejected));
-  selectNone();
+export const selectNone = () => select(selection(), false);
+
+async function selectAll() {
+  const own = view;
+  const unshown = own.isQueue ? [] : own.rows.slice(own.cards.length);
+  const outlines = unshown.length ? await backend.outlines(own.fit, unshown) : [];
+  if (own === view && selected.size) select([...outlines, ...own.cards]);
 }
 
-byId("bulk-confirm").onclick = () => judgeAll((card) => ({ label: card.choices[0]?.label }));
-byId("bulk-keep").onclick = () => judgeAll((card) => ({ label: card.given }));
-byId("bulk-reject").onclick = () => judgeAll(() => ({ is_rejected: true }));
-byId("bulk-relabel").onclick = () => pickClass((option) => judgeAll(() => option));
+byId("bulk-all").onclick = () => selectAll().catch((error) => showTrouble("load", error.message));
 byId("bulk-clear").onclick = selectNone;
-byId("bulk-all").onclick = () =>
-  backend.everything(currentFilters()).then(
-    (cards) => select(cards.filter((card) => !isSelected(card.row))),
-    (error) => showTrouble(error.message),
-  );
+onCards(paint);

@@ -5,19 +5,19 @@ const token = `?token=${encodeURIComponent(new URLSearchParams(location.search).
 
 async function call(name, body) {
   const response = await fetch(`api/${name}${token}`, { method: "POST", body: JSON.stringify(body) }).catch(() => {
-    throw new Error("dmlp review does not answer. Every verdict that shows as saved is safe.");
+    throw new Error("dmlp review does not answer. If you started it again, open the new address that it printed. Verdicts that show as saved are safe.");
   });
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
 
 export function serverBackend(onNews) {
-  const seen = { since: 0, fits: -1 };
+  const seen = { since: 0, fit: -1 };
 
   function take(news) {
     // An answer that a later one has overtaken would bring old verdicts back.
     if (news.since < seen.since) return;
-    Object.assign(seen, { since: news.since, fits: news.fits });
+    Object.assign(seen, { since: news.since, fit: news.fit });
     onNews(news);
   }
 
@@ -28,8 +28,10 @@ export function serverBackend(onNews) {
 
   return {
     start: poll,
-    cards: (filters, shown, count) => call("cards", { filters, shown, count }),
-    everything: (filters) => call("everything", { filters }),
+    queue: (shown, count) => call("queue", { shown, count }),
+    matches: (filters) => call("matches", { filters, ...seen }).then(({ news, ...found }) => (take(news), found)),
+    cards: (fit, rows) => call("cards", { fit, rows }),
+    outlines: (fit, rows) => call("outlines", { fit, rows }),
     record: (changes) => call("verdicts", { changes, ...seen }).then(take),
     picture: (row, size) => `pictures/${size}/${row}${token}`,
   };

@@ -3,7 +3,7 @@
 from typing import Any
 
 REASON_MEANINGS = {
-    "label": "The given label looks wrong.",
+    "label": "The given label may be wrong.",
     "unsure": "dmlp is not sure of the class.",
     "outlier": "Like no class. It has no weight in training.",
     "atypical": "Unlike the rest of its class, and worth a look. It stays in training.",
@@ -31,6 +31,7 @@ RULE_MEANINGS = {
     "indistinct_classes": "The features do not tell its class from the predicted one, so its label stays.",
     "unsure": "Its likeliest class is not likely enough to apply unasked.",
     "unproven_change": "Changes of this kind may only be the features' mistakes.",
+    "suspect": "Its label is suspect, but stays, since the features may be the ones at fault.",
     "likeliest_class": "It takes its likeliest class.",
 }
 

@@ -109,7 +109,7 @@ def test_without_images_a_long_report_holds_the_doubtful_rows(visit, monkeypatch
     assert min(rows, key=lambda name: rows[name]["confidence"]) == shown_ids(page)[0]
     cell = page.locator(".matrix button").first
     cell.click()
-    expect(page.locator("#matching")).to_contain_text(f"of these {cell.inner_text()} rows")
+    expect(page.locator("#matching")).to_contain_text(f"of the {cell.inner_text()} such rows")
     page.click("#reset")
     page.select_option("[name=given]", "class1")
     expect(page.locator(".card").first).to_contain_text("class1")

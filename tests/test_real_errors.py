@@ -75,6 +75,12 @@ def test_off_topic_rows_rank_first_and_ordinary_ones_keep_their_weight():
     assert (result.weights[15:] == 1).all() and all(result.reasons[:15])
 
 
+def test_one_slip_in_a_spot_check_makes_no_plain_label_suspect():
+    data = clusters(rows=500, noise=0, distance=8)
+    result = purify_arrays(data.features, data.given, {0: (int(data.truth[0]) + 1) % 5})
+    assert result.summary["suspect"] <= 3 and result.predicted_labels[1:] == result.given_labels[1:]
+
+
 def test_select_delivers_the_spot_checks_that_the_summary_asks_for():
     case = make_embeddings(Path(), rows=1000, spread=2.5, noise=0.1)
     inputs = ("--features", case.source, "--labels", case.noisy)
@@ -95,8 +101,9 @@ def test_spot_checks_count_beside_a_table_of_corrections():
 @given(st.integers(0, 99), st.floats(0.001, 0.9), st.floats(0.1, 5))
 def test_label_quality_keeps_its_order_and_meets_the_rate(seed, rate, spread):
     log_odds = (spread * torch.randn(500, generator=torch.Generator().manual_seed(seed))).sort().values
-    quality = quality_at_rate(log_odds, torch.ones(500, dtype=torch.bool), rate)
-    assert (quality.diff() >= 0).all() and float(1 - quality.mean()) == pytest.approx(rate, abs=2e-3)
+    quality = quality_at_rate(log_odds[:, None] + torch.tensor([1, -1]), torch.ones(500, dtype=torch.bool), rate)
+    most = float((1 - log_odds).sigmoid().mean())
+    assert (quality.diff() >= 0).all() and float(1 - quality.mean()) == pytest.approx(min(rate, most), abs=2e-3)
 
 
 @given(st.integers(0, 99), st.integers(2, 9))

@@ -89,7 +89,7 @@ def test_a_refit_in_mid_selection_changes_nothing_that_a_bulk_verdict_does(rows,
     page.reload()  # the filter is in the address, and the way back in the tab
     expect(page.locator("[name=side]")).to_have_value("training")
     page.click("#undo")
-    answer(page, "Take back")
+    answer(page, "Undo")
     wait_for(page, 0)
 
     page.goto(f"{sitting.url}#reason=outlier")
@@ -126,6 +126,12 @@ def test_bulk_verdicts_ask_first_and_never_flatter_a_test_score(rows, sit, visit
     page.locator("#outlook button").click()
     expect(page.locator(".card .id")).to_have_count(2)
     assert set(shown_ids(page)) == {"111.png", "118.png"}
+    sitting.refit(predicted=sitting.board.given)  # still suspect, though the given label is the first choice
+    page.reload()
+    expect(page.locator(".card.current")).to_be_visible()
+    press(page, "a")
+    page.click("#bulk-reject")
+    expect(page.locator("#notice")).to_contain_text("2 held-out rows that dmlp disputes")
     result = sitting.stop()
     after = {row["id"]: row for row in read_rows("purified/labels.csv")}
     assert all(row["label"] == row["given_label"] for row in after.values() if row["split"] == "test")
@@ -194,6 +200,22 @@ def test_trying_again_acts_on_the_same_image(rows, sit, visit, fault):
     expect(page.locator("#undo")).to_be_disabled()
 
 
+def test_a_key_for_the_next_card_does_not_land_on_one_whose_save_has_just_failed(rows, sit, visit):
+    page = visit(sit().url)
+    page.evaluate(FAULTY_NETWORK)
+    page.evaluate("""() => new MutationObserver((_, observer) => {
+      if (!document.querySelector(".card.current.failed")) return;
+      observer.disconnect();
+      window.fault = "";
+      document.activeElement.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
+    }).observe(document.body, { subtree: true, attributes: true })""")
+    page.evaluate("window.fault = 'refused'")
+    press(page, "x")
+    expect(page.locator(".card.current.failed")).to_have_count(1)
+    wait_for(page, 0)
+    assert on_disk() == {}
+
+
 def test_keys_act_only_on_the_card_in_sight(rows, sit, visit):
     page = visit(f"{sit().url}#search=50.")
     page.click("#show-help")
@@ -205,7 +227,7 @@ def test_keys_act_only_on_the_card_in_sight(rows, sit, visit):
     page.click("#reset")
     expect(page.locator("#matching")).to_contain_text("in the queue")
     press(page, "u")
-    expect(page.locator("#ask")).to_contain_text("your verdict on 50.png")
+    expect(page.locator("#ask")).to_contain_text("your last change to 50.png")
     press(page, "Escape")
     ids = shown_ids(page)
     expected |= {ids[0]: "drop", ids[1]: first_choice(page, 1)}

@@ -108,6 +108,7 @@ def decide(
         "indistinct_classes": Rule(is_unsupported, proposed, REVIEW, confidence, 1),
         "unsure": Rule(is_unsure | (is_change & (sure < limits.least_confidence)), proposed, REVIEW, sure, doubted),
         "unproven_change": Rule(strength < limits.least_support, proposed, REVIEW, sure, doubted),
+        "suspect": Rule(is_issue & (proposed == given), given, KEEP, sure, 1),
         "likeliest_class": Rule(is_training, proposed, applied, sure, 1),
     }
     assert list(rules) == list(RULE_MEANINGS)

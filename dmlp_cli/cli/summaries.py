@@ -33,7 +33,8 @@ def describe_purified(summary: dict[str, Any], out: Path) -> None:
     assessment = summary["assessment"]
     filled = f", and labelled {summary['newly_labelled']:,} that had none" if summary["newly_labelled"] else ""
     held_out = summary["held_out"] or {"rows": 0}
-    say(f"Changed {summary['changed']:,} of {summary['training_rows']:,} labels{filled}.", "bold")
+    dropped = f" That leaves out the dropped rows: {count:,}." if (count := summary["actions"]["drop"]) else ""
+    say(f"Changed {summary['changed']:,} of {summary['training_rows']:,} labels{filled}.{dropped}", "bold")
     if summary["proposed"]:
         say(f"Proposed: {summary['proposed']:,} more, which are not sure enough and wait for review.")
     if summary["suspect"]:
@@ -108,7 +109,7 @@ def _describe_reasons(summary: dict[str, Any]) -> None:
 
 def _describe_conflicts_and_sources(summary: dict[str, Any]) -> None:
     if count := summary["copies"]["in_conflict"]:
-        say(f"\n{count:,} sets of near-duplicates were given different labels (summary.json lists them):")
+        say(f"\nSets of near-duplicates with different given labels: {count:,}. summary.json lists them all.")
         for group in summary["copies"]["conflicts"][:CONFUSIONS_SHOWN]:
             given = [f"{name} ({label or 'no label'})" for name, label in group["given"].items()]
             say(f"  {group['label']}: {', '.join(given[:COPIES_SHOWN])}{' and more' * (len(given) > COPIES_SHOWN)}")

@@ -86,7 +86,10 @@ def review_labels(
                 listener.close()
                 added = set(session.classes) - set(board.classes)
                 request = replace(request, new_classes=sorted({*request.new_classes, *added}))
-                return purify_again() if _has_new_decisions(folder, result.summary) else result
+                if not _has_new_decisions(folder, result.summary):
+                    return result
+                reporter.note(f"Bringing {folder / LABELS} up to date.")
+                return purify_again()
             except (KeyboardInterrupt, DmlpError) as error:
                 raise DmlpError(
                     f"{error} Your verdicts are safe in {folder / VERDICTS}, but {folder / LABELS} does not have them "

@@ -108,6 +108,10 @@ class Board:
         return np.where(is_guarded | (self.predicted < 0), self.label, self.predicted)
 
     @cached_property
+    def is_disputed(self) -> Array:
+        return self.has("label") | (self.first_choice != self.given)
+
+    @cached_property
     def duplicate_counts(self) -> Array:
         """For a representative, the size of its set of near-duplicates. 0 for the others of the set."""
         return np.bincount(self.representative, minlength=len(self))

@@ -36,10 +36,13 @@ def make_cards(queue: Queue, texts: Texts, rows: Sequence[int], is_random: Seque
 
 def outlines(board: Board, rows: Sequence[int]) -> list[dict[str, Any]]:
     """As little of each row as a bulk verdict needs."""
-    columns = (each[list(rows)].tolist() for each in (board.given, board.first_choice, board.held_out, board.rule))
+    columns = board.given, board.first_choice, board.held_out, board.is_disputed, board.rule
     return [
-        {"row": row, "given": board.name(given), "first": board.name(first), "is_held_out": held, "rule": RULES[rule]}
-        for row, given, first, held, rule in zip(rows, *columns, strict=True)
+        {"row": row, "given": board.name(given), "first": board.name(first), "rule": RULES[rule]}
+        | {"is_held_out": is_held_out, "is_disputed": is_disputed}
+        for row, given, first, is_held_out, is_disputed, rule in zip(
+            rows, *(column[list(rows)].tolist() for column in columns), strict=True
+        )
     ]
 
 

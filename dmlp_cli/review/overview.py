@@ -16,6 +16,7 @@ FIGURES = (
     "changed",
     "proposed",
     "suspect",
+    "corrected",
     "spot_checks",
     "actions",
     "reasons",

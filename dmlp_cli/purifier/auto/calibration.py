@@ -47,13 +47,19 @@ class ChangeModel(NamedTuple):
         return self._replace(scale=float(found[0]), intercept=float(found[1]) - INTERCEPT_ROOM)
 
 
-def quality_at_rate(log_odds: Tensor, counted: Tensor, rate: float) -> Tensor:
-    """Probabilities of being right, in the order of `log_odds`, by which this share of the counted rows is wrong."""
+def quality_at_rate(agreement: Tensor, counted: Tensor, rate: float) -> Tensor:
+    """Probabilities of being right, by which up to this share of the counted rows is wrong.
+
+    `agreement` is (rows, 2): the given label's log-odds by the posterior, and by the scorers alone. The transition
+    matrix knows only the errors that were found, so each has half the say.
+    """
+    log_odds = agreement.mean(1)
     own, shift = log_odds[counted][:: 1 + int(counted.sum()) // 100_000], 0.0
     for _ in range(NEWTON_STEPS if len(own) else 0):
         doubt = (-own - shift).sigmoid()
         shift += float(((doubt.mean() - rate) / ((doubt * (1 - doubt)).mean() + 1e-9)).clamp(-1, 1))
-    return (log_odds + shift).sigmoid()
+    # A high rate is no reason to doubt a label more than both do: errors that neither sees could be anywhere.
+    return (log_odds + shift).maximum(agreement.amin(1)).sigmoid()
 
 
 def log_odds_of(logits: Tensor, classes: Tensor) -> Tensor:

@@ -160,9 +160,9 @@ def _conclude(state: State, unfitted: Tensor, temperature: float, changes: Chang
             logits = (state.posterior_logits(batch, predicted, labels, own_noise) + state.adjustment)[:, 0]
             weighted = torch.stack([own[:, 0] * weight for own, weight in scores] or [0 * logits])
             of_change = changes.log_odds(logits, weighted, labels).sigmoid()
-            # The transition matrix knows only the errors that were found, so the scorers alone have half the say.
-            own = labels.clamp(min=0)
-            agreement = (log_odds_of(logits, own) + log_odds_of(predicted.logits[:, 0], own)) / 2
+            agreement = torch.stack(
+                [log_odds_of(each, labels.clamp(min=0)) for each in (logits, predicted.logits[:, 0])], 1
+            )
             soft_labels = summarise((logits / temperature).softmax(1), labels)
             yield batch.rows, *soft_labels, of_change.cpu(), agreement.cpu(), shard.rows[batch.neighbours.cpu()]
 

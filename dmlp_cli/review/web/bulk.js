@@ -12,7 +12,7 @@ import { view } from "dmlp/view";
 const MOST_REJECTED_UNASKED = 20;
 
 // Following dmlp's doubts about held-out labels, by changing or rejecting them, would flatter a test score.
-const isDisputedTestRow = (each) => each.is_held_out && each.first !== each.given;
+const isDisputedTestRow = (each) => each.is_held_out && each.is_disputed;
 
 async function send(rows, verdictOn, replaces) {
   const own = view;
@@ -40,12 +40,15 @@ function judgeAll(verb, verdictOn, followsModel) {
   const clashing = rows.filter((each) => isJudged(latestVerdict(each.row)) && !isInForce({ row: each.row, ...verdictOn(each) }));
   const shown = new Set(view.cards.map((card) => card.row));
   const unshown = [...open, ...clashing].filter(({ row }) => !shown.has(row)).length;
+  const rejected = open.filter((each) => verdictOn(each).is_rejected);
+  const heldOut = rejected.filter((each) => each.is_held_out).length;
 
-  if (!(unshown || clashing.length || (verb === "Reject" && open.length > MOST_REJECTED_UNASKED))) {
+  if (!(unshown || clashing.length || heldOut || rejected.length > MOST_REJECTED_UNASKED)) {
     showNotice(notes.join(" "));
     return open.length ? send(open, verdictOn, false) : selectNone();
   }
   if (unshown) notes.unshift(`${count(unshown)} of them ${unshown > 1 ? "have" : "has"} not been shown.`);
+  if (heldOut) notes.push(`${count(heldOut)} ${heldOut > 1 ? "are" : "is"} held out. Reject those only if they do not belong, or a test score will be too high.`);
   if (clashing.length) notes.push(`${count(clashing.length)} already ${clashing.length > 1 ? "have" : "has"} another verdict.`);
   const answers = [
     open.length > 0 && [clashing.length ? `Only the ${count(open.length)} without a verdict` : `Yes, all ${count(open.length)}`, () => send(open, verdictOn, false)],

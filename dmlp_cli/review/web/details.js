@@ -15,8 +15,8 @@ let painters = [];
 const close = () => panel.classList.remove("open");
 const zoomable = (row, description) => picture(row, description, () => zoom(row, description));
 
-function distinctButton(image) {
-  const button = element("button", { className: "distinct", onclick: () => actions.separate(image) }, "Not a duplicate");
+function distinctButton(image, card) {
+  const button = element("button", { className: "distinct", onclick: () => actions.separate(image, card) }, "Not a duplicate");
   painters.push(() => (button.ariaPressed = Boolean(savedVerdict(image.row).is_distinct)));
   return button;
 }
@@ -27,7 +27,7 @@ function group(card) {
     const side = data.has_held_out ? (image.is_held_out ? ", held out" : ", training") : "";
     const caption = element("figcaption", { className: "quiet" }, element("b", {}, role + side), `${image.id}, given ${image.given || "no label"}`);
     const shown = image === card ? picture(card.row, card.id, zoomOnCard) : zoomable(image.row, image.id);
-    return element("figure", { className: image.is_held_out ? "held-out" : "" }, shown, caption, canBeDistinct(image) && distinctButton(image));
+    return element("figure", { className: image.is_held_out ? "held-out" : "" }, shown, caption, canBeDistinct(image) && distinctButton(image, card));
   };
   const all = link(`Show all ${count(card.group_size)}`, () => (close(), filterBy({ show: "all", group: card.group }, card.group_size)));
   const alone = link("Reject only this image, and keep its near-duplicates", () => actions.reject(card, true));
@@ -49,7 +49,7 @@ function facts(card) {
     ["id", card.id],
     ["given", card.given || "no label"],
     ["action", `${card.action}: ${data.rules[card.rule]}`],
-    ...card.reasons.map((reason) => [reason, data.meanings[reason]]),
+    ...card.reasons.filter((reason) => reason !== "rejected").map((reason) => ["reason", `${reason}: ${data.meanings[reason]}`]),
     ...scores.filter(([, value]) => value),
   ];
 }

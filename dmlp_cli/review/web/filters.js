@@ -3,6 +3,7 @@ import { onNews } from "dmlp/backend";
 import { byId, data, element, signal } from "dmlp/dom";
 
 const COLUMN = "column:";
+const TYPING_MS = 400;
 const SHOWS = [["Not judged", undefined], ["Judged", "judged"], ["Judged in bulk", "bulk"], ["Not duplicates", "distinct"], ["All rows", "all"]];
 const ORDERS = [["Most useful", undefined], ["Lowest label quality", "label_quality"], ["Highest outlier score", "outlier_score"]];
 const SIDES = [["any", undefined], ["training", "training"], ["held out", "held_out"]];
@@ -29,7 +30,7 @@ function menu(text, name, entries, { isOpen = false, isRare = false } = {}) {
 
 function box(text, name, isRare = false) {
   const input = element("input", { name, type: "search", autocomplete: "off" });
-  add(text, input, { get: () => input.value.trim() || undefined, set: (value) => (input.value = value ?? "") }, isRare);
+  add(text, input, { get: () => input.value.trim() || undefined, set: (value) => input.value.trim() === value || (input.value = value ?? "") }, isRare);
 }
 
 const anyOf = (values, blank) => [["any", undefined], ...values.map((value) => [value || blank, value])];
@@ -76,10 +77,20 @@ export function filterBy(filters, expected) {
 
 export const columnFilter = (name, value) => ({ [COLUMN + name]: value });
 
+// Leaving a text box changes nothing if its text is already in force.
+function apply() {
+  if (`${new URLSearchParams(chosen())}` !== shownAddress.slice(1)) announce();
+}
+
+let typing;
+form.oninput = (event) => {
+  clearTimeout(typing);
+  if (event.target.matches("input")) typing = setTimeout(apply, TYPING_MS);
+};
 form.onchange = (event) => {
   // A rejected row is judged, so the queue would hold none.
   if (event.target.name === "reason" && controls.get("reason").get() === "rejected") controls.get("show").set("all");
-  announce();
+  apply();
 };
 form.onsubmit = (event) => event.preventDefault();
 byId("reset").onclick = () => filterBy({});

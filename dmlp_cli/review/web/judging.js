@@ -25,12 +25,20 @@ export const actions = {
   choose: (card, label) => isDroppedLeak(card) || judge(card, { label }),
   type: (card, then) => isDroppedLeak(card) || pickClass((option) => (judge(card, option), then?.())),
   reject: (card, isAlone = false) => judge(card, { is_rejected: true }, isAlone ? [] : coveredBy(card)),
-  separate: (image) => decide([{ row: image.row, is_distinct: !latestVerdict(image.row).is_distinct }], image.id),
+  separate(image, card = image) {
+    const is_distinct = !latestVerdict(image.row).is_distinct;
+    const same = [card, ...card.relatives].find((other) => other.row !== image.row && other.digest && other.digest === image.digest);
+    showNotice(is_distinct && same ? `${image.id} is the very same file as ${same.id}. Undo this, unless you want both used.` : "");
+    decide([{ row: image.row, is_distinct }], image.id);
+  },
   clear(card) {
     const verdict = latestVerdict(card.row);
     const covered = verdict.is_rejected ? card.duplicates.filter(({ row }) => latestVerdict(row).is_rejected) : [];
     if (verdict.is_from_table) showNotice("This verdict is from a --val table. Give another, or take it back in that table.");
     else if (isJudged(verdict)) judge(card, {}, covered);
+    // A rejected image leaves its set at the next fit, and is then only a relative.
+    const rejected = card.relatives.filter(({ row }) => latestVerdict(row).is_rejected).map(({ id }) => id);
+    if (verdict.is_rejected && rejected.length) showNotice(`Of its group, these stay rejected: ${rejected.join(", ")}.`);
   },
 };
 
@@ -44,15 +52,15 @@ export function undo() {
   function act() {
     takeBack(step).then(paintUndo);
     paintUndo();
-    if (!rows.length) showNotice(`Nothing was left to take back on ${step.id}.`);
+    if (!rows.length) showNotice(`Your change to ${step.id} is no longer in force, so nothing was undone.`);
     const card = shownCard(step.pairs[0][0].row);
     if (card) goTo(card);
   }
 
   if (!unseen.length) return act();
-  const what = rows.length > 1 ? `your ${several(rows.length, "verdict")}` : `your verdict on ${step.id}`;
+  const what = rows.length > 1 ? `your changes to ${several(rows.length, "image")}` : `your last change to ${step.id}`;
   const pictures = element("div", { className: "strip" }, ...unseen.slice(0, PICTURES_ASKED_ABOUT).map((row) => picture(row, "", null)));
-  ask(`Take back ${what}?`, [element("p", {}, `${several(unseen.length, "image")} of this step ${unseen.length > 1 ? "are" : "is"} not on the page.`), pictures], [["Take back", act]]);
+  ask(`Undo ${what}?`, [element("p", {}, `${several(unseen.length, "image")} of this step ${unseen.length > 1 ? "are" : "is"} not on the page.`), pictures], [["Undo", act]]);
 }
 
 export const paintUndo = () => (byId("undo").disabled = !lastStep());

@@ -3,9 +3,14 @@ import { canBeDistinct, isDroppedLeak } from "dmlp/buttons";
 import { byId } from "dmlp/dom";
 import { actions, undo } from "dmlp/judging";
 import { isSelected, select, selectNone } from "dmlp/selection";
-import { isJudged, latestVerdict } from "dmlp/verdicts";
+import { isJudged, latestVerdict, onFailure } from "dmlp/verdicts";
 import { columnCount, current, goOn, move, view } from "dmlp/view";
 import { isZoomedOnCard, zoomOnCard } from "dmlp/zoom";
+
+// A failed save takes the focus back. A key that was on its way to the next card must not land on that one.
+const REACTION_MS = 700;
+let [lastKey, failedAt] = ["", -Infinity];
+onFailure(() => (failedAt = performance.now()));
 
 function choose(at) {
   if (!current.choices[at] || isDroppedLeak(current)) return;
@@ -65,7 +70,10 @@ addEventListener("keydown", (event) => {
   const action = actionFor(event);
   if (!action) return;
   event.preventDefault();
-  if (!event.repeat || event.key in MOVES) action();
+  if (event.key in MOVES) return action();
+  if (event.repeat || (event.key !== lastKey && performance.now() - failedAt < REACTION_MS)) return;
+  [lastKey, failedAt] = [event.key, -Infinity];
+  action();
 });
 // A clicked button hands the focus back to the card, or the next Enter would press it again.
 addEventListener("click", (event) => event.detail && event.target.closest("button:not(dialog *, .card *)") && focusCard(), { capture: true });

@@ -18,21 +18,19 @@ function table(headers, rows) {
   return element("table", {}, head, element("tbody", {}, ...rows.map((row) => element("tr", {}, ...row.map(cell)))));
 }
 
-function figures({ training_rows, changed, proposed, suspect, spot_checks, held_out, actions, noise_rate, noise_range, assessment }) {
+function figures({ training_rows, changed, proposed, suspect, corrected, spot_checks, held_out, actions, noise_rate, noise_range, assessment }) {
   const figure = (name, value, detail) => element("div", {}, name, element("b", {}, value), quiet(detail));
   const estimate = (name, { value, low, high }) => figure(name, percent(value), `95% interval ${percent(low)} to ${percent(high)}`);
   const range = noise_range?.map((end) => percent(end)).join(" to ");
   return element(
     "div",
     { className: "figures" },
-    figure("Labels changed", count(changed), `of ${count(training_rows)} training rows`),
-    figure("Proposed", count(proposed), `${count(suspect)} more labels are suspect`),
-    spot_checks.to_narrow
-      ? figure("Given labels wrong", range, `about ${count(spot_checks.to_narrow)} more spot checks would narrow this`)
-      : figure("Given labels wrong", percent(noise_rate), range ? `likely ${range}` : "an estimate"),
+    figure("Labels changed", count(changed), `of ${count(training_rows)} training rows${corrected ? `, and ${count(corrected)} more by people` : ""}`),
+    figure("Proposed", count(proposed), `suspect, but unchanged: ${count(suspect)}`),
+    figure("Given labels wrong", range ?? percent(noise_rate), spot_checks.to_narrow ? `about ${count(spot_checks.to_narrow)} more spot checks would narrow this` : "an estimate"),
     ...(assessment.after ? [estimate("Right before", assessment.before), estimate("Right after", assessment.after)] : []),
     held_out && figure("Suspect held-out labels", link(count(held_out.suspect), { show: undefined, side: "held_out", reason: "label" }, held_out.suspect), `of ${count(held_out.rows)}`),
-    figure("Dropped", count(actions.drop), `${count(actions.review)} more are for review`),
+    figure("Dropped", count(actions.drop), `for review: ${count(actions.review)}`),
   );
 }
 
@@ -53,7 +51,7 @@ function matrix({ classes, rows }) {
 
 function reasons({ reasons: counts, conflicts }) {
   const rows = Object.entries(counts).map(([reason, size]) => [size ? link(reason, { reason }, size) : reason, size, data.meanings[reason]]);
-  const note = conflicts ? `${count(conflicts)} sets of near-duplicates were given different labels.` : "A row can have several.";
+  const note = conflicts ? `Sets of near-duplicates with different given labels: ${count(conflicts)}.` : "A row can have several.";
   return panel("Reasons", note, table(["reason", "rows", "meaning"], rows));
 }
 

@@ -51,7 +51,7 @@ async function nextCards(own) {
 
 function partHeld(total, expected) {
   if (data.is_served || data.cards.length === data.rows || expected === total) return "";
-  const holds = expected === undefined ? `${count(data.cards.length)} of the ${count(data.rows)} rows` : `${count(total)} of these ${several(expected, "row")}`;
+  const holds = expected === undefined ? `${count(data.cards.length)} of the ${count(data.rows)} rows` : `${count(total)} of the ${several(expected, "such row")}`;
   return ` This file holds only ${holds}. dmlp review has them all.`;
 }
 

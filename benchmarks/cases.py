@@ -24,6 +24,7 @@ from dmlp_cli.cleaning.rows import RowTable
 from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.purifier.assessment import Assessment, assess
 from dmlp_cli.purifier.problem import OUTSIDE, UNLABELLED, Posterior, Problem, Trusted
+from dmlp_cli.terms import BOX_REASON_MEANINGS
 
 FEATURES, GIVEN, TRUSTED, TRUTH = "feats.safetensors", "noisy.csv", "clean.csv", "truth.csv"
 TEST_FEATURES, TEST_TRUTH = "test.safetensors", "test.csv"
@@ -81,6 +82,9 @@ def unaudited_rows(problem: Problem) -> RowTable:
         is_dark=none,
         is_leak=none,
         is_dropped_leak=none,
+        is_in_copy=none,
+        is_spared=none,
+        box_faults=none[:, None].repeat(1, len(BOX_REASON_MEANINGS)),
         duplicate_of=own,
         variants=own,
         groups=own,

@@ -9,7 +9,16 @@ from typing import Any
 import pluggy
 
 from dmlp_cli.errors import DmlpError, did_you_mean
-from dmlp_cli.specs import API_VERSION, EncoderSpec, ExporterSpec, MethodSpec, ReaderSpec, Spec, SpecWithOptions
+from dmlp_cli.specs import (
+    API_VERSION,
+    BoxReaderSpec,
+    EncoderSpec,
+    ExporterSpec,
+    MethodSpec,
+    ReaderSpec,
+    Spec,
+    SpecWithOptions,
+)
 
 GROUP = "dmlp"
 KINDS: dict[str, type[Spec]] = {
@@ -18,6 +27,7 @@ KINDS: dict[str, type[Spec]] = {
     "pretrainer": MethodSpec,
     "exporter": ExporterSpec,
     "reader": ReaderSpec,
+    "box_reader": BoxReaderSpec,
 }
 hookspec = pluggy.HookspecMarker(GROUP)
 
@@ -46,6 +56,11 @@ class Hooks:
     @hookspec
     def dmlp_readers(self) -> Iterable[ReaderSpec]:
         """Files that hold many images, for any command that takes a folder of them."""
+        return ()
+
+    @hookspec
+    def dmlp_box_readers(self) -> Iterable[BoxReaderSpec]:
+        """Formats of detection data sets, for `dmlp features` and `dmlp export --format table`."""
         return ()
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 if TYPE_CHECKING:
     from torch import Tensor, device, nn
 
-API_VERSION = 2
+API_VERSION = 3
 ValueRange = tuple[float, float] | Literal["own", "type"]
 """The values of a deep image that become black and white: these two, each image's own, or its type's full scale."""
 
@@ -50,6 +50,14 @@ class ReaderSpec(Spec):
 
     suffixes: tuple[str, ...] = ()
     """Of the files that it is offered."""
+
+
+@dataclass(frozen=True)
+class BoxReaderSpec(Spec):
+    """The target takes a `BoxRequest` and returns `Annotations`, or None if the files are not of its format."""
+
+    suffixes: tuple[str, ...] = ()
+    """Of the files that it is offered, in lower case."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Small tensor helpers that every layer uses."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 import torch
@@ -56,3 +56,9 @@ def linear_layer(weight: Tensor, bias: Tensor) -> nn.Linear:
     layer = nn.Linear(weight.shape[1], len(weight), device="meta")
     layer.load_state_dict({"weight": weight.float().clone(), "bias": bias.float().clone()}, assign=True)
     return layer
+
+
+def numbered(keys: Iterable[Hashable]) -> Tensor:
+    """A number for each distinct key, and -1 for a blank."""
+    numbers: dict[Hashable, int] = {"": -1, None: -1}
+    return tensor_of(numbers.setdefault(key, len(numbers) - 2) for key in keys)

@@ -13,6 +13,13 @@ REASON_MEANINGS = {
     "leak": "A training variant of a held-out image. Sure ones are dropped, unless they are many.",
     "rejected": "A person rejected it. It is dropped.",
 }
+BOX_REASON_MEANINGS = {
+    "empty": "The box has no area. It is skipped.",
+    "outside": "The box sticks out of its image. If it lies wholly outside, it is skipped.",
+    "drawn_twice": "Nearly the same box as an earlier one on its image.",
+    "unnamed_class": "Its class number has no name.",
+}
+REASON_MEANINGS |= BOX_REASON_MEANINGS
 
 # In the order that they are tried.
 RULE_MEANINGS = {

@@ -44,6 +44,9 @@ LEAST_WEIGHT = 0.01
 # Outliers lie DEPTH * sqrt(IQR) below the median typicality, but at most MOST_RANGES * IQR and at least LEAST_DEPTH.
 DEPTH, MOST_RANGES, LEAST_DEPTH = 1.5, 8.0, 0.02
 
+# Two boxes of one image are one box drawn twice if their intersection is this share of their union.
+SAME_BOX = 0.9
+
 # outlier_score compares a row with this many of its class, and takes the mean distance to the nearest of them.
 CLASS_REFERENCES, CLASS_NEIGHBOURS = 256, 20
 # In interquartile ranges of that score: an outlier's above its class's median, and an atypical row's above all rows'.

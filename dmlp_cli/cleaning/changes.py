@@ -34,7 +34,10 @@ def support_for_changes(problem: Problem, posterior: Posterior, constants: Const
         cut = min(constants.significance, usual / 2) if is_telling else constants.significance
         distinct = distinct * torch.special.ndtr(posterior.separation - cut)
     # Where a class keeps fewer of its rows than the others do, the features may be blind to what marks it.
-    survival = ((kept + 1) / (rows + 1) / (kept.sum() / rows.sum())).nan_to_num(1).clamp(max=1)
+    # Wrong labels that fall on all classes alike swell a small class most, and losing those is no such sign.
+    strays = (posterior.noise_range or (0,))[0] * (rows.sum() - moves.sum(0)) / max(1, size - 1)
+    own = (rows - strays).maximum(kept)
+    survival = ((kept + 1) / (own + 1) / (kept.sum() / own.sum())).nan_to_num(1).clamp(max=1)
     strength = distinct * survival[:, None]
 
     truth, validation = problem.trusted.labels, posterior.validation

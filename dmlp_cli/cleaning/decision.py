@@ -120,7 +120,7 @@ def decide(
     is_issue |= is_training & (given != UNLABELLED) & (label != given)
     is_issue &= (action != DROP) & (action != SKIPPED)
     is_unsure = is_training & (action == REVIEW) & ~is_outlier
-    is_duplicate = (rows.duplicate_of != own) & ~rows.is_dropped_leak
+    is_duplicate = ((rows.duplicate_of != own) & ~rows.is_dropped_leak) | rows.is_in_copy
     found = is_unsure, is_outlier, is_atypical, rows.is_blank, rows.is_dark, is_duplicate, rows.is_leak
     # A suspect label stays, but the best guess follows label_quality, which allows for errors on hard images.
     others = posterior.top_probabilities[at, 1:]
@@ -128,8 +128,11 @@ def decide(
     predicted = torch.where(is_outranked & (predicted == given), posterior.top_classes[at, 1], predicted)
     predicted = torch.where(is_verified, rows.verdict, torch.where(is_harmful, label, predicted))
     predicted[~rows.is_readable] = UNLABELLED
-    reasons, pairs = torch.stack([is_issue, *found, rows.is_rejected], 1), indistinct.triu().nonzero().tolist()
-    decided = label, action, confidence, weight * is_first, rule
+    reasons, pairs = (
+        torch.stack([is_issue, *found, rows.is_rejected, *rows.box_faults.T], 1),
+        indistinct.triu().nonzero().tolist(),
+    )
+    decided = label, action, confidence, weight * (is_first & ~rows.is_spared), rule
     return Decisions(*decided, predicted, quality, of_given, outlier_score, is_issue, reasons, pairs)
 
 

@@ -1,6 +1,7 @@
 """Purify a job, and put the result as the purified/ folder has it."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -46,7 +47,10 @@ def solve(job: Job, method: Method, reporter: Reporter) -> Result:
     def ids_of(others: Tensor, is_shown: Tensor) -> list[str]:
         return list(map([*listing.ids, ""].__getitem__, others.masked_fill(~is_shown, -1).tolist()))
 
-    mixes = [" ".join(name for bit, name in enumerate(REASONS) if mix >> bit & 1) for mix in range(1 << len(REASONS))]
+    @cache
+    def spelled(mix: int) -> str:
+        return " ".join(name for bit, name in enumerate(REASONS) if mix >> bit & 1)
+
     purified = Purified(
         ids=listing.ids,
         labels=labels,
@@ -56,7 +60,7 @@ def solve(job: Job, method: Method, reporter: Reporter) -> Result:
         is_label_issue=decisions.is_issue,
         actions=list(map(ACTIONS.__getitem__, decisions.action.tolist())),
         predicted_labels=predicted,
-        reasons=list(map(mixes.__getitem__, (decisions.reasons << torch.arange(len(REASONS))).sum(1).tolist())),
+        reasons=list(map(spelled, (decisions.reasons << torch.arange(len(REASONS))).sum(1).tolist())),
         duplicate_of=ids_of(rows.duplicate_of, rows.duplicate_of != torch.arange(len(rows))),
         groups=ids_of(rows.groups, torch.bincount(rows.groups)[rows.groups] > 1),
         outlier_score=decisions.outlier_score,

@@ -14,6 +14,7 @@ from dmlp_cli.data.verdicts import Verdict
 from dmlp_cli.purifier.constants import Constants
 from dmlp_cli.purifier.problem import UNLABELLED
 from dmlp_cli.tensors import all_except, mask_of
+from dmlp_cli.terms import BOX_REASON_MEANINGS
 
 
 @dataclass
@@ -31,6 +32,12 @@ class RowTable:
     """A training variant of a held-out image."""
     is_dropped_leak: Tensor
     """One that is surely the same picture. None is, if that would take a large part of the training rows."""
+    is_in_copy: Tensor
+    """A box whose scene is a near-duplicate of another."""
+    is_spared: Tensor
+    """A box on a sure leak. It is purified and exported, since its image stays, but it does not train."""
+    box_faults: Tensor
+    """(rows, BOX_REASON_MEANINGS)."""
     duplicate_of: Tensor
     """The representative of its near-duplicates, a verified one if any is. For a dropped leak, the held-out row."""
     variants: Tensor
@@ -68,14 +75,20 @@ class RowTable:
         # A turned picture with another label may be another class, as a mirrored arrow is.
         named = Classes(data.listing.labels).codes_or_blank(data.listing.labels) if is_gone.any() else blank
         is_gone &= is_held_out[copied] | (named == named[turned]) | (named.minimum(named[turned]) == UNLABELLED)
-        is_gone &= is_gone.sum() <= Constants.most_leaks_dropped * (is_readable & ~is_held_out).sum()
+        most_leaks = Constants.most_leaks_dropped * (is_readable & ~is_held_out).sum()
+        is_gone &= is_gone.sum() <= most_leaks
+        is_in_copy, is_spared = torch.zeros(2, size, dtype=torch.bool)
+        faults = torch.zeros(size, len(BOX_REASON_MEANINGS), dtype=torch.bool)
+        if scenes := findings.scenes:
+            (is_in_copy, is_leak), faults = scenes.copies_and_leaks(is_held_out, is_distinct), scenes.faults
+            is_spared = is_leak & (is_leak.sum() <= most_leaks)
         duplicate_of = first_with_same(3 * duplicates + is_held_out + 2 * is_gone, ~is_verified)
         groups = findings.groups
-        if distinct and not findings.group_column:
+        if distinct and not (findings.group_column or scenes):
             groups = first_with_same(torch.where(is_distinct, size + own, groups))
         masks = is_readable, is_held_out, is_rejected, is_bulk, findings.is_blank & ~is_verified, findings.is_dark
         sets = torch.where(is_gone, duplicate_of[held_out_relative], duplicate_of), variants, groups
-        return cls(*masks, is_leak, is_gone, *sets, blank, blank, verdict, own)
+        return cls(*masks, is_leak, is_gone, is_in_copy, is_spared, faults, *sets, blank, blank, verdict, own)
 
     def __len__(self) -> int:
         return len(self.given)

@@ -127,13 +127,14 @@ def _copies(job: Job, decisions: Decisions) -> dict[str, Any]:
 
 def _groups(job: Job) -> dict[str, Any]:
     rows, sizes = job.rows, torch.bincount(job.rows.groups)
-    crossing = rows.is_held_out & ~rows.is_rejected & mask_of(len(rows), rows.groups[rows.is_training])[rows.groups]
+    trains = rows.is_training & ~rows.is_spared
+    crossing = rows.is_held_out & ~rows.is_rejected & mask_of(len(rows), rows.groups[trains])[rows.groups]
     return {
         "count": int((sizes > 1).sum()),
         "rows": int(sizes[sizes > 1].sum()),
         "column": job.group_column,
         "held_out_with_relatives": int(crossing.sum()),
-        "leaks_kept": int((rows.is_leak & rows.is_training).sum()),
+        "leaks_kept": int((rows.is_leak & trains).sum()),
     }
 
 
@@ -162,4 +163,5 @@ def _inputs(job: Job) -> dict[str, Any]:
         "images": str(images) if images else None,
         "table": data.table.to_json() if data.table else None,
         "label_column": data.asked.get("label_column"),
+        "annotations": data.asked.get("annotations"),
     }

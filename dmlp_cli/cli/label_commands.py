@@ -19,8 +19,10 @@ CheckOrder = Annotated[bool, Option(help="Stop if the labels are at chance on em
 
 
 def features(
-    images: Annotated[Path, Argument(help="Class folders, Parquet that holds images, or any folder with --labels.")],
-    labels: Annotated[Path | None, Option(help="A table of ids (paths inside IMAGES) and given labels.")] = None,
+    images: Annotated[Path, Argument(help="Class folders, YOLO, COCO, VOC, Parquet, or any folder with --labels.")],
+    labels: Annotated[
+        Path | None, Option(help="A table of ids (paths inside IMAGES) and labels, or annotation files.")
+    ] = None,
     encoder: Annotated[str, Option(help="A timm name, a pretrain folder or a plugin's encoder.")] = DEFAULT_ENCODER,
     image_size: flags.ImageSize = None,
     crop: Annotated[bool, Option("--crop", help="Keep only the central square of each image, as 0.1.0 did.")] = False,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from dmlp_cli.data.images.sources import Images, Shards
+from dmlp_cli.data.images.sources import Boxes, Images, Shards
 from dmlp_cli.data.own_table import write_own_table
 from dmlp_cli.data.stored import class_folders, writing
 from dmlp_cli.data.stored.originals import Files, InShards
@@ -45,8 +45,8 @@ class ExportTask:
 
     @property
     def has_image_files(self) -> bool:
-        """False if the images lie inside shards. `write_class_folders` then makes files of them."""
-        return not isinstance(self._source, Shards)
+        """False if the images lie inside shards, or are boxes. `write_class_folders` then makes files of them."""
+        return not isinstance(self._source, Shards | Boxes)
 
     def write_own_table(self, labels: Mapping[str, str]) -> None:
         """Copy the user's label table into `out`, with these labels, by id, in place of its own."""
@@ -61,7 +61,7 @@ class ExportTask:
         entries = [
             class_folders.Entry(row.id, f"{self.images}/{row.file}", part_of(row), row.label) for row in self.rows
         ]
-        store = InShards(self._source, f"{self.images}/") if isinstance(self._source, Shards) else Files()
+        store = InShards(self._source, f"{self.images}/") if isinstance(self._source, Shards | Boxes) else Files()
         return class_folders.write_class_folders(
             self.out, entries, self._originals, store, self._link, self._overwrite, self.reporter
         )

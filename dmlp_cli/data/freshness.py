@@ -5,7 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from shlex import quote
 
+from dmlp_cli.data.boxes.reading import Detection
 from dmlp_cli.data.images.contents import NO_DIGEST, as_texts, read_contents, rows_with
+from dmlp_cli.data.images.crops import Crop
 from dmlp_cli.data.images.decoders import UnreadableImage, read_size
 from dmlp_cli.data.images.listing import Listing, list_images, listing_of_table, with_shard_splits
 from dmlp_cli.data.images.locating import locate_images
@@ -30,6 +32,8 @@ def brought_up_to_date(data: FeatureSet, images: Images | None, has_labels: bool
     files, current = list(earlier.files), None
     if has_labels:
         pass
+    elif images and (annotations := data.asked.get("annotations")):
+        current = Detection.again(images.place, annotations).rows(Silent())[1]
     elif record and not record.path.exists():
         reporter.warn(f"{record.path} is gone, so the labels stored in {path} are used. Pass others with --labels.")
     elif record and record.has_changed():
@@ -115,7 +119,7 @@ def check_same_images(purified: Purified) -> None:
 
 def _is_an_image(content: Encoded) -> bool:
     with suppress(UnreadableImage):
-        return bool(read_size(content))
+        return bool(read_size(content.path if isinstance(content, Crop) else content))
     return False
 
 
@@ -127,7 +131,8 @@ def _relabelled(stored: Listing, current: Listing) -> Listing:
 
     row_of = {key: row for row, key in enumerate(keys(current))}
     rows = list(map(row_of.get, keys(stored)))
-    gone = {at: "no longer in the table" for at, row in enumerate(rows) if row is None}
+    cause = "the box has been moved or removed" if stored.has_boxes else "no longer in the table"
+    gone = {at: cause for at, row in enumerate(rows) if row is None}
     listing = stored.labelled_as(current, rows)
     for row in gone:
         listing.labels[row] = stored.labels[row]
@@ -146,6 +151,10 @@ def _features_command(data: FeatureSet, images: Images | None) -> str:
         words += [
             f"--{key.replace('_', '-')} {quote(value)}" for key, value in vars(data.table.options).items() if value
         ]
+    elif annotations := data.asked.get("annotations"):
+        if annotations["labels"] and data.images:
+            words += ["--labels", shown((data.images / annotations["labels"]).resolve())]
+        words += ["--encoding", quote(annotations["encoding"])] if annotations["encoding"] else []
     elif column := data.asked.get("label_column"):
         words += ["--label-column", quote(column)]
     if data.encoder and data.encoder.name != DEFAULT_ENCODER:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from dmlp_cli.data.boxes.rewriting import write_annotations
 from dmlp_cli.data.images.shard_labels import read_shard_labels
 from dmlp_cli.data.images.sources import Shards, open_images
 from dmlp_cli.data.row_edits import RowEdits, plan_edits
@@ -27,6 +28,9 @@ def write_own_table(
     purified: Purified, images: Path | None, labels: Mapping[str, str], out: Path, overwrite: bool, reporter: Reporter
 ) -> None:
     """`labels` are by id. Each copy has its table's own relative path, and lacks the rows that are dropped."""
+    if images and purified.summary["inputs"].get("annotations"):
+        write_annotations(purified, images, labels, out, overwrite)
+        return
     if record := purified.table:
         if not record.path.exists() or record.has_changed():
             raise DmlpError(

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dmlp_cli.data.images.crops import Crop
 from dmlp_cli.data.images.sources import Images
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.matrix import Matrix
@@ -25,8 +26,9 @@ def hash_images(folder: Images, files: Iterable[str]) -> Tensor:
     def content(file: str) -> bytes:
         if isinstance(found := folder[file], bytes):
             return found and found[:BYTES_HASHED] + str(len(found)).encode()
-        with suppress(OSError), open(found, "rb", buffering=0) as image:
-            return image.read(BYTES_HASHED) + str(os.fstat(image.fileno()).st_size).encode()
+        path, edges = (found.path, found.region.edges) if isinstance(found, Crop) else (found, "")
+        with suppress(OSError), open(path, "rb", buffering=0) as image:
+            return image.read(BYTES_HASHED) + f"{os.fstat(image.fileno()).st_size}{edges}".encode()
         return b""
 
     return _hashes(map(content, files))

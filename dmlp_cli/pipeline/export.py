@@ -13,7 +13,7 @@ from dmlp_cli.data.exporting import ExportRow, ExportTask
 from dmlp_cli.data.freshness import check_current, check_same_images
 from dmlp_cli.data.images.listing import Listing, warn_of_problems
 from dmlp_cli.data.images.locating import locate_images
-from dmlp_cli.data.images.sources import Images, Shards, open_images
+from dmlp_cli.data.images.sources import Boxes, Images, Shards, open_images
 from dmlp_cli.data.matching import edited_classes
 from dmlp_cli.data.stored import class_folders, writing
 from dmlp_cli.data.stored.purified import LABELS, LEFT_OUT, check_not_a_result, read_purified
@@ -62,7 +62,7 @@ def export(
         folder = source.absolute
     elif folder:
         with suppress(DmlpError):
-            source = open_images(folder)
+            source = Boxes(folder, files) if result.listing.has_boxes else open_images(folder)
     if folder and source and (offer.spec.needs_images or isinstance(source, Shards)):
         originals = {name: f"{folder}/{file}" for name, file in zip(result.ids, files, strict=True) if file}
         class_folders.check_place(out, [folder, Path(purified)], originals.values())

@@ -15,12 +15,13 @@ from torch import Tensor
 
 from dmlp_cli import processes
 from dmlp_cli.data import spellings, splits
+from dmlp_cli.data.boxes.reading import Detection
 from dmlp_cli.data.classes import Classes, check_repeated
 from dmlp_cli.data.images import survey
 from dmlp_cli.data.images.contents import read_contents, rows_with
 from dmlp_cli.data.images.decoders import NEEDS_HEIC
 from dmlp_cli.data.images.listing import Listing, files_for, has_own_tables, list_images, warn_of_problems
-from dmlp_cli.data.images.sources import Images, open_images
+from dmlp_cli.data.images.sources import Folder, Images, Shards, open_images
 from dmlp_cli.data.matching import warn_of_spellings
 from dmlp_cli.data.stored import formats, writing
 from dmlp_cli.data.stored.feature_file import (
@@ -78,14 +79,21 @@ def features(
     tables: TableOptions = TableOptions(),
     reporter: Reporter = Reporter(),
 ) -> FeaturesResult:
-    """Encode class folders, shards, or either with a `labels` table. Images that `out` already holds are kept."""
+    """Encode class folders, shards, either with a `labels` table, or boxes. Rows that `out` already holds are kept."""
     out, table_path, place = Path(out), optional_path(labels), choose_device(device)
     if value_range and not -math.inf < value_range[0] < value_range[1] < math.inf:
         raise DmlpError(f"--value-range takes the value of black, then a higher one for white, not {value_range}.")
     with together(place, out, reporter, is_folder=False) as reporter:
         earlier = _check_output(out, overwrite, table_path)
-        source = open_images(Path(images))
-        listing, table = _list_rows(source, table_path, tables, reporter)
+        opened = open_images(Path(images))
+        source: Images = opened
+        if detection := Detection.among(opened, table_path, tables):
+            (source, listing), table = detection.rows(reporter), None
+            reporter.note(
+                f"{images} is read as {detection.format.upper()}, and each of its {len(listing):,} boxes is a row."
+            )
+        else:
+            listing, table = _list_rows(opened, table_path, tables, reporter)
         if not any(listing.labels):
             read_as = f", and {some_of(sorted(set(listing.splits)))} are read as splits" if listing.splits else ""
             reporter.warn(f"No image has a label{read_as}. To purify, use class folders, or pass a table as --labels.")
@@ -101,7 +109,7 @@ def features(
             "image_size": image_size,
             "value_range": value_range,
             "label_column": tables.label_column,
-        }
+        } | ({"annotations": detection.to_json()} if detection else {})
         has_grown = known and 2 * int((kept >= 0).sum()) >= min(len(files), len(known.files))
         is_whole = not (crop or _was_cropped(earlier, str(encoder)))
         like = earlier if has_grown else None
@@ -137,7 +145,8 @@ def features(
             and (earlier.listing.labels, earlier.listing.votes) == (listing.labels, listing.votes)
         ) and formats.read_header(out) == formats.stamp("features") | formats.as_json(header)
         if rows:
-            reporter.note(f"Encoding {len(rows):,} images with {encoder} at {size} px on {place.type}.")
+            kind = "boxes" if detection else "images"
+            reporter.note(f"Encoding {len(rows):,} {kind} with {encoder} at {size} px on {place.type}.")
             encoded = encode(loaded, source, batches, parts, out, place, reporter)
         else:
             reporter.note(f"{out} is up to date." if is_current else "No image needs encoding.")
@@ -173,7 +182,7 @@ def features(
 
 
 def _list_rows(
-    images: Images, path: Path | None, options: TableOptions, reporter: Reporter
+    images: Folder | Shards, path: Path | None, options: TableOptions, reporter: Reporter
 ) -> tuple[Listing, TableRecord | None]:
     if path is None and has_own_tables(images, options, reporter):
         path = images.place

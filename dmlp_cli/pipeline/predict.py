@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from dmlp_cli.data.boxes.reading import Detection
 from dmlp_cli.data.images.listing import Listing, list_images, warn_of_problems
 from dmlp_cli.data.images.sources import Folder, Images, open_images
 from dmlp_cli.data.images.survey import lfs_pointers
@@ -20,6 +21,7 @@ from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device, fast_dtype
+from dmlp_cli.networks.folders import read_config
 from dmlp_cli.networks.frozen import rounds_to_8_bits
 from dmlp_cli.networks.inference import batches_of, run_on_images
 from dmlp_cli.networks.models import Model, load_model
@@ -118,7 +120,10 @@ def classify(
 ) -> Predictions:
     if (images is None) == (features is None):
         raise DmlpError("Pass either a folder of images or --features, and not both.")
-    place, table = choose_device(device), read_table(labels, tables, reporter) if labels else None
+    place, detection = choose_device(device), None
+    if images and Path(images).is_dir() and read_config(model_folder, "model")["dmlp"]["training"].get("on_boxes"):
+        detection = Detection.among(open_images(Path(images)), labels, tables)
+    table = read_table(labels, tables, reporter) if labels and not detection else None
     source: Images | Matrix
     sketches = None
     if images is None:
@@ -128,6 +133,8 @@ def classify(
         data = open_features(Path(features or ""), table, reporter, "--labels" if class_folders else None)
         check_same_encoder(data, model.frozen_on, model.head.in_features, f"the features of {model_folder}")
         source, listing, sketches = data.matrix, data.listing, data.sketches
+    elif detection:
+        (source, listing), model = detection.rows(reporter), load_model(model_folder)
     else:
         is_one = Path(images).is_file() and has_image_suffix(name := Path(images).name)
         source = Folder(Path(images).parent) if is_one else open_images(Path(images))

@@ -8,7 +8,7 @@ import numpy as np
 from dmlp_cli.review.board import Board
 from dmlp_cli.review.cards import Texts
 from dmlp_cli.review.class_names import LONGEST_NAME, UNFIT_NAME
-from dmlp_cli.terms import REASON_MEANINGS, RULE_MEANINGS
+from dmlp_cli.terms import BOX_REASON_MEANINGS, REASON_MEANINGS, RULE_MEANINGS
 
 WIDEST_MATRIX, SOURCES_SHOWN, MOST_VALUES = 20, 8, 200
 FIGURES = (
@@ -37,9 +37,13 @@ def describe(summary: dict[str, Any], texts: Texts) -> dict[str, Any]:
     """A column with too many values to list is filtered by typing."""
     values = {name: set(column) for name, column in texts.columns.items()}
     columns = [[name, sorted(own) if len(own) <= MOST_VALUES else None] for name, own in values.items()]
+    has_boxes = bool(summary["inputs"].get("annotations"))
     return {
         "name": data_set_name(summary),
-        "meanings": REASON_MEANINGS,
+        "meanings": {
+            name: text for name, text in REASON_MEANINGS.items() if has_boxes or name not in BOX_REASON_MEANINGS
+        },
+        "has_boxes": has_boxes,
         "rules": RULE_MEANINGS,
         "columns": columns,
         "has_held_out": bool(summary["held_out"]),

@@ -51,7 +51,10 @@ class Queue:
     def gain(self) -> Array:
         """That, or what else the verdict is worth."""
         board = self.board
-        worth = (WORTH_OF_AN_OUTLIER * board.has("outlier") + WORTH_IF_ATYPICAL * board.has("atypical")) * self.is_open
+        worth = (
+            WORTH_OF_AN_OUTLIER * board.has("outlier")
+            + WORTH_IF_ATYPICAL * board.has("atypical", "drawn_twice", "outside")
+        ) * self.is_open
         gain = np.maximum(self.wrong, worth * board.outlier_score / max(1, board.outlier_score.max()))
         for row, size in self.class_checks.items():
             gain[row] = max(gain[row], min(MOST_FOR_A_CLASS, CHANCE_OF_MISNAMING * size))

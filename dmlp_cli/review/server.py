@@ -19,7 +19,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from dmlp_cli.data.images.sources import Images
+from dmlp_cli.data.images.sources import Boxes, Images
 from dmlp_cli.data.images.survey import value_range
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.limits import cores
@@ -29,7 +29,7 @@ from dmlp_cli.review.thumbnails import as_jpeg
 from dmlp_cli.specs import ValueRange
 
 LOOPBACK = "127.0.0.1"
-SIDES = {"card": 480, "full": 4096}
+SIDES = {"card": 480, "scene": 900, "full": 4096}
 HEADERS = {"Referrer-Policy": "same-origin", "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
 Endpoint = Callable[[Request], Awaitable[Response]]
 
@@ -58,9 +58,11 @@ def make_app(
 
     async def picture(request: Request) -> Response:
         """Only a row's own image, and only as decoded pixels."""
-        row, side = request.path_params["row"], SIDES.get(request.path_params["size"])
+        row, side = request.path_params["row"], SIDES.get(size := request.path_params["size"])
         if pictures and side and row < len(pictures[1]) and (file := pictures[1][row]):
-            work = decoders.submit(lambda: as_jpeg(pictures[0][file], side, range_of_values()))
+            images = pictures[0]
+            read = images.in_scene if isinstance(images, Boxes) and size != "card" else images.__getitem__
+            work = decoders.submit(lambda: as_jpeg(read(file), side, range_of_values()))
             if content := await asyncio.wrap_future(work):
                 return Response(content, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})
         return PlainTextResponse("There is no such image.", 404)

@@ -136,7 +136,7 @@ class Session:
             "bulk": lambda row: self._verdict_on(row).is_bulk,
             "distinct": lambda row: self._verdicts.get(row, NO_VERDICT).is_distinct,
         }
-        return np.fromiter(filter(tests[show], dict.fromkeys(reversed(self._changed))), np.int64)
+        return np.array([row for row in dict.fromkeys(reversed(self._changed)) if tests[show](row)], np.int64)
 
     def _save(self, verdicts: dict[int, Verdict]) -> None:
         def is_rejected(row: int) -> bool:

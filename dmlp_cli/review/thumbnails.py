@@ -7,12 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 from PIL import Image
 
-from dmlp_cli.data.images.sources import Images
+from dmlp_cli.data.images.crops import Crop
+from dmlp_cli.data.images.sources import Encoded, Images
 from dmlp_cli.data.images.squares import decode
 from dmlp_cli.data.images.survey import value_range
 from dmlp_cli.errors import some_of
 from dmlp_cli.limits import cores
 from dmlp_cli.progress import Reporter
+from dmlp_cli.review.box_views import view_of
 from dmlp_cli.specs import ValueRange
 
 LARGEST_SIDE, SMALLEST_SIDE = 320, 32
@@ -38,16 +40,16 @@ def thumbnails(folder: Images, files: Sequence[str], reporter: Reporter) -> list
     return [url if (size := size + len(url)) <= MOST_BYTES else "" for url in urls]
 
 
-def _thumbnail(path: str | bytes, side: int, levels: ValueRange) -> str:
+def _thumbnail(path: Encoded, side: int, levels: ValueRange) -> str:
     content = as_jpeg(path, side, levels, QUALITY_IN_A_FILE)
     return f"data:image/jpeg;base64,{base64.b64encode(content).decode()}" if content else ""
 
 
-def as_jpeg(path: str | bytes, side: int, levels: ValueRange, quality: int = QUALITY) -> bytes:
+def as_jpeg(path: Encoded, side: int, levels: ValueRange, quality: int = QUALITY) -> bytes:
     """At most `side` pixels on its longer side. Empty if it is unreadable."""
     encoded = io.BytesIO()
     try:
-        image = decode(path, SHORTER_SIDE * side, levels)
+        image = view_of(path, side, levels) if isinstance(path, Crop) else decode(path, SHORTER_SIDE * side, levels)
         image.thumbnail((side, side))
         # Only the pixels are copied, since comments in the original must not travel with the page.
         image = Image.frombytes(image.mode, image.size, image.tobytes())

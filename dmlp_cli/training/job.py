@@ -87,7 +87,8 @@ class TrainingJob:
         telling = {name: value for name, value in settings.items() if (name, value) != ("tune", "all")}  # as in 0.1.0
         parts = (telling, data.classes, data.rows, given.labels, given.weights, given.noise_rate, *inputs)
         labels = describe_labels(self.source, self.source_folder, self.out.path)
-        return settings | {"fingerprint": formats.fingerprint(*parts), "purified": labels}
+        boxes = {"on_boxes": True} if self.source.listing.has_boxes else {}
+        return settings | {"fingerprint": formats.fingerprint(*parts), "purified": labels} | boxes
 
     def shippable(self, head: object, width: int) -> nn.Linear:
         """The head as the plain linear layer that a model folder holds."""

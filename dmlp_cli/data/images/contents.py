@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dmlp_cli.data.images.sources import Folder, Images
+from dmlp_cli.data.images.sources import Boxes, Folder, Images, Shards
 from dmlp_cli.data.tables.table import Table
 from dmlp_cli.limits import cores
 from dmlp_cli.tensors import tensor_of
@@ -39,7 +39,9 @@ def read_contents(images: Images, files: Sequence[str], earlier: Contents | None
         digests = earlier.digests[rows] * ((rows >= 0) & (earlier.stamps[rows] == stamps).all(1))
     unread = ((digests == NO_DIGEST) & stamps.any(1)).nonzero()[:, 0]
     names = [files[row] for row in unread.tolist()]
-    if isinstance(images, Folder) and len(names) and stamps[unread, 0].median() > THREADED_ABOVE_BYTES:
+    if isinstance(images, Boxes):
+        digests[unread] = tensor_of(_digests_of_boxes(images, names))
+    elif isinstance(images, Folder) and len(names) and stamps[unread, 0].median() > THREADED_ABOVE_BYTES:
         with ThreadPoolExecutor(cores()) as pool:
             digests[unread] = torch.tensor(list(pool.map(lambda name: _digest(images, name), names)))
     elif order := list(images.reading_order(names)):
@@ -66,11 +68,24 @@ def digests_in(table: Table) -> list[str]:
     ]
 
 
-def _digest(images: Images, file: str) -> int:
+def _digests_of_boxes(boxes: Boxes, files: list[str]) -> Iterator[int]:
+    """Of the image's content and the box's edges, so a box is known again at another place in its file."""
+    parts = [file.rpartition("#") for file in files]
+    scenes = list(dict.fromkeys(image for image, _, _ in parts))
+    of_scene = dict(zip(scenes, read_contents(Folder(boxes.place), scenes, None).digests.tolist(), strict=True))
+    for image, _, box in parts:
+        yield _hashed(f"{of_scene[image]} {box.partition('@')[2]}".encode()) if of_scene[image] else NO_DIGEST
+
+
+def _digest(images: Folder | Shards, file: str) -> int:
     if isinstance(content := images[file], str):
         try:
             with open(content, "rb", buffering=0) as opened:
                 content = opened.readall()
         except OSError:
             return NO_DIGEST
+    return _hashed(content)
+
+
+def _hashed(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8], signed=True)

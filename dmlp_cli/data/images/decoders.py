@@ -45,11 +45,23 @@ def read_pixels(path: Path | str | bytes, shortest_side: int | None = None) -> I
 
 
 def read_size(path: Path | str | bytes) -> tuple[int, ...]:
-    """The two sides, from the header alone where Pillow reads it."""
+    """Width and height, from the header alone where Pillow reads it."""
     with suppress(UnreadableImage), _reading(path) as (file, start):
         return _open(file, start).size
     pixels = read_pixels(path)
-    return pixels.shape[:2] if isinstance(pixels, np.ndarray) else pixels.size
+    return pixels.shape[1::-1] if isinstance(pixels, np.ndarray) else pixels.size
+
+
+def read_orientation(path: Path | str) -> int:
+    """EXIF's number, from the header alone. 1 is upright."""
+    with suppress(UnreadableImage), _reading(path) as (file, start):
+        return int(_open(file, start).getexif().get(ORIENTATION_TAG, 1))
+    return 1
+
+
+def read_upright_size(path: Path | str) -> tuple[int, int]:
+    width, height = read_size(path)
+    return (height, width) if TURNS.get(read_orientation(path), (0,))[0] else (width, height)
 
 
 def suffix_of(content: bytes) -> str:

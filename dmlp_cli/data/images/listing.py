@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dmlp_cli.data import hub, splits
 from dmlp_cli.data.images.class_level import LEVEL, folder_labels
+from dmlp_cli.data.images.crops import Region
 from dmlp_cli.data.images.shard_labels import read_shard_labels
 from dmlp_cli.data.images.sources import Folder, Images, Shards
 from dmlp_cli.data.splits import with_splits
@@ -36,6 +37,10 @@ class Listing:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def has_boxes(self) -> bool:
+        return bool(self.files and Region.parse(self.files[0]))
+
     @cached_property
     def splits(self) -> list[str] | None:
         return splits.find_splits(self.extra, self.files)
@@ -53,7 +58,7 @@ class Listing:
 
 
 def list_images(
-    images: Images, table: Table | None, reporter: Reporter, options: TableOptions = TableOptions()
+    images: Folder | Shards, table: Table | None, reporter: Reporter, options: TableOptions = TableOptions()
 ) -> Listing:
     """Without a table, `options` are for the columns of shards or of the folder's own tables, or name a level."""
     if isinstance(images, Shards):
@@ -76,7 +81,7 @@ def list_images(
     return Listing(images.files, labels, images.files)
 
 
-def has_own_tables(images: Images, options: TableOptions, reporter: Reporter) -> bool:
+def has_own_tables(images: Folder | Shards, options: TableOptions, reporter: Reporter) -> bool:
     """Whether the labels are in tables among the images. Class folders yield only to tables of the usual form."""
     if isinstance(images, Shards) or LEVEL.fullmatch(options.label_column or ""):
         return False

@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from dmlp_cli.data.images.decoders import UnreadableImage
-from dmlp_cli.data.images.sketch import SKETCH_BYTES, sketch_of
+from dmlp_cli.data.images.sketch import SKETCH_BYTES
 from dmlp_cli.data.images.sources import Images
-from dmlp_cli.data.images.squares import decode_for, square_of
+from dmlp_cli.data.images.squares import decode_for, sketch_for, square_of
 from dmlp_cli.limits import cores
 from dmlp_cli.specs import Preprocessing
 
@@ -37,8 +37,9 @@ def decode_batch(folder: Images, files: Sequence[str], preprocessing: Preprocess
     problems, sketches = {}, np.zeros((len(files), SKETCH_BYTES), np.uint8)
     for position in folder.reading_order(files):
         try:
-            image = decode_for(folder[files[position]], preprocessing)
-            pixels[position], sketches[position] = square_of(image, preprocessing).numpy(), sketch_of(image)
+            image = decode_for(source := folder[files[position]], preprocessing)
+            pixels[position] = square_of(image, preprocessing).numpy()
+            sketches[position] = sketch_for(source, image, preprocessing)
         except UnreadableImage as error:
             problems[position] = str(error)
     return Decoded(torch.from_numpy(pixels), problems, torch.from_numpy(sketches))

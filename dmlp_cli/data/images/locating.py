@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from dmlp_cli.data.images.listing import Listing
-from dmlp_cli.data.images.sources import Folder, Images, open_images
+from dmlp_cli.data.images.sources import Boxes, Folder, Images, open_images
 from dmlp_cli.data.stored.feature_file import FeatureSet
 from dmlp_cli.data.tables.headers import holds_images, other_ids
 from dmlp_cli.data.tables.id_column import naming_column
@@ -27,8 +27,11 @@ def locate_images(listing: Listing, recorded: Path | None, override: PathLike | 
     if not folder.exists():
         raise DmlpError(absent)
     files, plain = listing.files and _confined(listing.files), Folder(folder)
-    # Opening it means listing every file, in search of shards.
-    images = plain if files and all(map(plain.has, _some_of(files))) else open_images(folder)
+    images: Images = plain
+    if files and listing.has_boxes:
+        images = Boxes(folder, files)
+    elif not (files and all(map(plain.has, _some_of(files)))):
+        images = open_images(folder)  # which lists every file, in search of shards
     if files is None:
         present = images.files
         index = IdIndex(present, folder_name=folder.resolve().name)

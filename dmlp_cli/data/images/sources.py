@@ -1,13 +1,15 @@
-"""Where a data set's images come from: files in a folder, or shards that a reader plugin opens."""
+"""Where a data set's images come from: files in a folder, shards that a reader plugin opens, or boxes."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from dmlp_cli import registry
 from dmlp_cli.data import lfs
+from dmlp_cli.data.images.crops import Crop, Region
 from dmlp_cli.data.images.masks import find_masks
 from dmlp_cli.data.suffixes import has_image_suffix
 from dmlp_cli.errors import DmlpError
@@ -17,8 +19,8 @@ CLUTTER = frozenset(["__MACOSX", "@eaDir", "__pycache__", "$RECYCLE.BIN"])
 Stamp = tuple[int, int, int]
 """A file's size, and when it was last written and last changed in any way. While these stay, so does its content."""
 MISSING = (0, 0, 0)
-Encoded = str | bytes
-"""An image file's path, or its content."""
+Encoded = str | bytes | Crop
+"""An image file's path, its content, or a part of it."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Folder:
             raise DmlpError(f"{self.place} holds no images (.jpg, .png, .webp, .tif and the like). Check the path.")
         return found
 
-    def __getitem__(self, file: str) -> Encoded:
+    def __getitem__(self, file: str) -> str:
         return os.path.join(self.place, file)
 
     def has(self, file: str) -> bool:
@@ -121,10 +123,68 @@ class Shards:
         return sorted(range(len(files)), key=lambda at: self.rows.get(files[at], ("", 0)))
 
 
-Images = Folder | Shards
+@dataclass(frozen=True)
+class Boxes:
+    """Boxes on the images of a folder. Each file is a `Region` as text."""
+
+    place: Path
+    files: list[str]
+
+    @property
+    def absolute(self) -> Path:
+        return self.place.resolve()
+
+    @cached_property
+    def _scenes(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for file in self.files:
+            found[_image_of(file)].append(file)
+        return dict(found)
+
+    @cached_property
+    def _smallest(self) -> dict[str, float]:
+        return {}
+
+    def __getitem__(self, file: str) -> Crop | bytes:
+        if not (region := Region.parse(file)):
+            return b""
+        if region.image not in self._smallest:
+            sides = (min(each.right - each.left, each.bottom - each.top) for each in self._beside(region))
+            self._smallest[region.image] = min(sides, default=1)
+        return Crop(os.path.join(self.place, region.image), region, self._smallest[region.image])
+
+    def in_scene(self, file: str) -> Crop | bytes:
+        crop = self[file]
+        return crop._replace(others=tuple(self._beside(crop.region))) if isinstance(crop, Crop) else crop
+
+    def has(self, file: str) -> bool:
+        return os.path.isfile(os.path.join(self.place, _image_of(file)))
+
+    def stamps(self, files: Sequence[str]) -> list[Stamp]:
+        of_image = cache(lambda image: _stamp(f"{self.place}/{image}") if image else MISSING)
+        return list(map(of_image, map(_image_of, files)))
+
+    def sizes(self, files: Sequence[str]) -> list[int | None]:
+        """Each box's share of its image's."""
+        stamps = zip(map(_image_of, files), self.stamps(files), strict=True)
+        return [None if stamp == MISSING else stamp[0] // len(self._scenes.get(image, " ")) for image, stamp in stamps]
+
+    def reading_order(self, files: Sequence[str]) -> Sequence[int]:
+        return sorted(range(len(files)), key=lambda at: _image_of(files[at]))
+
+    def _beside(self, region: Region) -> list[Region]:
+        found = map(Region.parse, self._scenes.get(region.image, ()))
+        return [each for each in found if each and not each.why_unusable]
 
 
-def open_images(place: Path) -> Images:
+Images = Folder | Shards | Boxes
+
+
+def _image_of(file: str) -> str:
+    return file.rpartition("#")[0]
+
+
+def open_images(place: Path) -> Folder | Shards:
     """A reader plugin's shards, if `place` is one or holds some. Otherwise a folder of image files."""
     folder, readers = Folder(place), registry.offers("reader")
     suffixes = tuple(suffix for offer in readers for suffix in offer.spec.suffixes)

@@ -8,9 +8,10 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from dmlp_cli.data.images.decoders import read_pixels
-from dmlp_cli.data.images.depth import to_8_bits
-from dmlp_cli.data.images.sketch import LEAST_DECODED
+from dmlp_cli.data.images.crops import MARGIN, Crop
+from dmlp_cli.data.images.scenes import read_rgb, scene_of
+from dmlp_cli.data.images.sketch import LEAST_DECODED, sketch_of
+from dmlp_cli.data.images.sources import Encoded
 from dmlp_cli.specs import Preprocessing, ValueRange
 
 # Decoding a JPEG at a reduced size stops this far above the size wanted, which keeps the result sharp.
@@ -18,14 +19,27 @@ DRAFT_MARGIN = 1.5
 WIDEST_ASPECT = 8
 
 
-def decode(path: Path | str | bytes, shortest_side: float, value_range: ValueRange = "own") -> Image.Image:
+def decode(path: Path | Encoded, shortest_side: float, value_range: ValueRange = "own") -> Image.Image:
     """Upright RGB, reduced while decoding if the format allows, with at least `shortest_side` pixels a side."""
-    pixels = read_pixels(path, round(shortest_side))
-    return to_8_bits(pixels, value_range).convert("RGB") if isinstance(pixels, np.ndarray) else pixels
+    if not isinstance(path, Crop):
+        return read_rgb(path, shortest_side, value_range)
+    scene = scene_of(path, shortest_side, value_range).image
+    return scene.crop(path.pixels_in(scene, MARGIN))
 
 
-def decode_for(path: Path | str | bytes, preprocessing: Preprocessing) -> Image.Image:
-    return decode(path, max(LEAST_DECODED, _short_side(preprocessing) * DRAFT_MARGIN), preprocessing.value_range)
+def decode_for(path: Path | Encoded, preprocessing: Preprocessing) -> Image.Image:
+    return decode(path, _side_decoded(preprocessing), preprocessing.value_range)
+
+
+def sketch_for(path: Encoded, image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    """A box has its scene's, since near-duplicates and leaks are judged between whole images."""
+    if isinstance(path, Crop):
+        return scene_of(path, _side_decoded(preprocessing), preprocessing.value_range).sketch
+    return sketch_of(image)
+
+
+def _side_decoded(preprocessing: Preprocessing) -> float:
+    return max(LEAST_DECODED, _short_side(preprocessing) * DRAFT_MARGIN)
 
 
 def _short_side(preprocessing: Preprocessing) -> int:

@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from dmlp_cli.data import lfs
 from dmlp_cli.data.images import depth
+from dmlp_cli.data.images.crops import Crop
 from dmlp_cli.data.images.decoders import UnreadableImage, read_if_deep, read_size
-from dmlp_cli.data.images.sources import Encoded, Folder, Images
+from dmlp_cli.data.images.sources import Boxes, Folder, Images
 from dmlp_cli.data.suffixes import IMAGE_SUFFIXES
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.limits import cores
@@ -16,11 +17,15 @@ from dmlp_cli.specs import ValueRange
 
 SIDES_SAMPLED, RANGES_SAMPLED = 32, 64
 USUAL_SIDE = 224
+# Boxes are many and mostly small, so encoders take them as they do tiny images.
+SIDE_OF_BOXES = 32
 NEVER_DEEP = tuple(set(IMAGE_SUFFIXES) - {".png", ".tif", ".tiff", ".pgm"})
 
 
 def typical_side(folder: Images, files: Sequence[str]) -> int:
     """The median shorter side."""
+    if isinstance(folder, Boxes):
+        return SIDE_OF_BOXES
     sides = []
     for path in _spread(folder, files, SIDES_SAMPLED):
         with suppress(UnreadableImage):
@@ -31,7 +36,7 @@ def typical_side(folder: Images, files: Sequence[str]) -> int:
 def value_range(folder: Images, files: Sequence[str]) -> ValueRange:
     """One range for all the deep images, so that a darker one stays darker."""
 
-    def extent(path: Encoded) -> tuple[float, float] | None:
+    def extent(path: str | bytes) -> tuple[float, float] | None:
         with suppress(UnreadableImage):
             if (values := read_if_deep(path)) is not None:
                 return depth.extent(values)
@@ -57,5 +62,6 @@ def lfs_pointers(images: Images, files: Sequence[str], sizes: Sequence[int | Non
     return dict.fromkeys(found, "a Git LFS pointer; run git lfs pull")
 
 
-def _spread(folder: Images, files: Sequence[str], count: int) -> Iterator[Encoded]:
-    return (folder[file] for file in files[:: max(1, len(files) // count)])
+def _spread(folder: Images, files: Sequence[str], count: int) -> Iterator[str | bytes]:
+    sample = (folder[file] for file in files[:: max(1, len(files) // count)])
+    return (each.path if isinstance(each, Crop) else each for each in sample)

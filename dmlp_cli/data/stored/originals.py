@@ -2,6 +2,7 @@
 
 import filecmp
 import hashlib
+import io
 import os
 import shutil
 from collections.abc import Callable, Sequence
@@ -10,8 +11,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from dmlp_cli.data.images.decoders import suffix_of
-from dmlp_cli.data.images.sources import Shards
+from dmlp_cli.data.images.decoders import UnreadableImage, suffix_of
+from dmlp_cli.data.images.scenes import LONGEST_SIDE
+from dmlp_cli.data.images.sources import Boxes, Shards
+from dmlp_cli.data.images.squares import decode
 from dmlp_cli.data.suffixes import has_image_suffix
 from dmlp_cli.errors import DmlpError, gigabytes
 
@@ -65,12 +68,24 @@ class Files:
 class InShards(Files):
     """An original is a row's file name after `prefix`."""
 
-    shards: Shards
+    shards: Shards | Boxes
     prefix: str
 
     def name(self, original: str) -> str:
         name = os.path.basename(original)
-        return name if has_image_suffix(name) else name + suffix_of(self.shards[original.removeprefix(self.prefix)])
+        if isinstance(self.shards, Boxes):
+            image, _, box = name.rpartition("#")
+            return f"{os.path.splitext(image)[0]}_{box.partition('@')[0]}.png"
+        return name if has_image_suffix(name) else name + suffix_of(self.content(original.removeprefix(self.prefix)))
+
+    def content(self, file: str) -> bytes:
+        """A box is cut out without loss."""
+        if isinstance(found := self.shards[file], bytes):
+            return found
+        encoded = io.BytesIO()
+        with suppress(UnreadableImage):
+            decode(found, LONGEST_SIDE).save(encoded, "PNG", compress_level=1)
+        return encoded.getvalue()
 
     def exists(self, original: str) -> bool:
         return self.shards.has(original.removeprefix(self.prefix))
@@ -87,14 +102,14 @@ class InShards(Files):
         files = [original.removeprefix(self.prefix) for original in originals]
         _check_space(scratch, [size or 0 for size in self.shards.sizes(files)])
         for done, number in enumerate(self.shards.reading_order(files)):
-            (scratch / str(number)).write_bytes(self.shards[files[number]])
+            (scratch / str(number)).write_bytes(self.content(files[number]))
             if done % 256 == 0:
                 on_progress(done)
 
     @cached_property
     def _digests(self) -> dict[str, bytes]:
         """One pass over the shards is far quicker than seeking each row."""
-        return {file: hashlib.sha256(self.shards[file]).digest() for file in self.shards.files}
+        return {file: hashlib.sha256(self.content(file)).digest() for file in self.shards.files}
 
 
 def _check_space(folder: Path, sizes: Sequence[int]) -> None:

@@ -72,6 +72,7 @@ def write_files(folder: Path, writers: Mapping[str, Writer], overwrite: bool, ab
             ledger |= {name: [new, *ledger.get(name, [])[:1]] for name, new in digests.items()}
             _stage(scratch / LEDGER, lambda path: write_json(path, ledger))
             for name in (LEDGER, *writers):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 _replace(scratch / name, folder / name)
 
 
@@ -79,12 +80,12 @@ def check_replaceable(folder: Path, names: Iterable[str], overwrite: bool, input
     """Refuse before any work is done, if the results could not be written afterwards."""
     with explaining_write_errors(folder), staging(folder):
         ledger, inputs = _read_ledger(folder), list(inputs)
-    for path in (folder / name for name in names if (folder / name).exists()):
+    for name, path in ((name, folder / name) for name in names if (folder / name).exists()):
         check_not_input(path, inputs)
         if path.is_dir():
             raise DmlpError(f"{path} is a folder. Choose another name with --out.")
-        if not overwrite and digest(path) not in ledger.get(path.name, []):
-            cause = "has been edited since dmlp wrote it" if path.name in ledger else "was not written by dmlp"
+        if not overwrite and digest(path) not in ledger.get(name, []):
+            cause = "has been edited since dmlp wrote it" if name in ledger else "was not written by dmlp"
             raise DmlpError(f"{path} {cause}. Choose another place with --out, or pass --overwrite to replace it.")
 
 
@@ -107,6 +108,7 @@ def digest(path: Path) -> str:
 
 
 def _stage(path: Path, writer: Writer) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()
     usual_mode = path.stat().st_mode
     writer(path)

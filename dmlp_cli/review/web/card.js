@@ -10,7 +10,7 @@ function tags(card) {
     card.is_random && tag("spot check", "Drawn at random. Judge it even if it looks right.", "neutral"),
     card.is_class_check && tag("class check", "Typical of a class that nobody has judged yet.", "neutral"),
     card.is_held_out && tag("held out", "A test or validation row.", "neutral"),
-    card.group && tag(`group of ${card.group_size}`, "Related images. The details show them.", "neutral"),
+    card.group && !data.has_boxes && tag(`group of ${card.group_size}`, "Related images. The details show them.", "neutral"),
     ...card.reasons.filter((reason) => !["label", "rejected"].includes(reason)).map((reason) => tag(reason, data.meanings[reason])),
   ];
 }

@@ -32,7 +32,7 @@ function group(card) {
   const all = link(`Show all ${count(card.group_size)}`, () => (close(), filterBy({ show: "all", group: card.group }, card.group_size)));
   const alone = link("Reject only this image, and keep its near-duplicates", () => actions.reject(card, true));
   painters.push(() => (alone.hidden = !coveredBy(card).length));
-  return [element("h2", {}, "This image and its group ", all), element("div", { className: "strip relatives" }, ...[card, ...card.relatives].map(figure)), alone];
+  return [element("h2", {}, `This ${data.has_boxes ? "box" : "image"} and its group `, all), element("div", { className: "strip relatives" }, ...[card, ...card.relatives].map(figure)), alone];
 }
 
 function examples(card) {
@@ -60,10 +60,11 @@ function show(card) {
   const buttons = verdictButtons(card, actions);
   const parts = [
     element("button", { className: "close", onclick: close }, "Close"),
-    ...(card.group ? group(card) : [picture(card.row, card.id, zoomOnCard)]),
+    ...(card.group && !data.has_boxes ? group(card) : [picture(card.row, card.id, zoomOnCard, "scene")]),
     buttons.node,
     element("dl", {}, ...terms(facts(card))),
     ...examples(card),
+    ...(card.group && data.has_boxes ? group(card) : []),
     element("dl", {}, ...terms(card.columns)),
   ];
   painters.push(buttons.paint);

@@ -50,7 +50,7 @@ function matrix({ classes, rows }) {
 }
 
 function reasons({ reasons: counts, conflicts }) {
-  const rows = Object.entries(counts).map(([reason, size]) => [size ? link(reason, { reason }, size) : reason, size, data.meanings[reason]]);
+  const rows = Object.entries(counts).filter(([reason]) => reason in data.meanings).map(([reason, size]) => [size ? link(reason, { reason }, size) : reason, size, data.meanings[reason]]);
   const note = conflicts ? `Sets of near-duplicates with different given labels: ${count(conflicts)}.` : "A row can have several.";
   return panel("Reasons", note, table(["reason", "rows", "meaning"], rows));
 }

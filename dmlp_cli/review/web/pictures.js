@@ -31,10 +31,10 @@ const nearScreen = new IntersectionObserver(
 
 export const hasPicture = (row) => data.has_pictures && Boolean(backend.picture(row, "card"));
 
-export function picture(row, description, onclick) {
+export function picture(row, description, onclick, size = "card") {
   if (!hasPicture(row)) return null;
   const image = element("img", { className: "picture", ariaLabel: description, onclick });
-  image.dataset.source = backend.picture(row, "card");
+  image.dataset.source = backend.picture(row, size);
   nearScreen.observe(image);
   return image;
 }

@@ -1,0 +1,1 @@
+"""Detection data sets, in which a row is a box."""

@@ -14,7 +14,7 @@ from dmlp_cli.data import splits
 from dmlp_cli.data.classes import Classes
 from dmlp_cli.data.images.class_level import AmbiguousLevel
 from dmlp_cli.data.images.listing import Listing, list_images, warn_of_problems
-from dmlp_cli.data.images.sources import Images, open_images
+from dmlp_cli.data.images.sources import Folder, Shards, open_images
 from dmlp_cli.data.images.survey import lfs_pointers, typical_side, value_range
 from dmlp_cli.data.stored import formats
 from dmlp_cli.data.stored.writing import together
@@ -121,7 +121,7 @@ def pretrain(
 
 
 def _training_images(
-    images: Images, labels: PathLike | None, tables: TableOptions, reporter: Reporter
+    images: Folder | Shards, labels: PathLike | None, tables: TableOptions, reporter: Reporter
 ) -> tuple[list[str], list[str]]:
     """Their files and labels."""
     # Images that the table leaves out are still learned from, so the listing's warning would mislead.

@@ -21,7 +21,6 @@ from dmlp_cli.data.tables.delimited import write_csv
 from dmlp_cli.data.tables.table import read_table
 from dmlp_cli.errors import DmlpError
 from dmlp_cli.hardware import choose_device, fast_dtype
-from dmlp_cli.networks.folders import read_config
 from dmlp_cli.networks.frozen import rounds_to_8_bits
 from dmlp_cli.networks.inference import batches_of, run_on_images
 from dmlp_cli.networks.models import Model, load_model
@@ -121,7 +120,7 @@ def classify(
     if (images is None) == (features is None):
         raise DmlpError("Pass either a folder of images or --features, and not both.")
     place, detection = choose_device(device), None
-    if images and Path(images).is_dir() and read_config(model_folder, "model")["dmlp"]["training"].get("on_boxes"):
+    if images and Path(images).is_dir() and load_model(model_folder, backbone=False).training.get("on_boxes"):
         detection = Detection.among(open_images(Path(images)), labels, tables)
     table = read_table(labels, tables, reporter) if labels and not detection else None
     source: Images | Matrix

@@ -19,8 +19,9 @@ LEAST_SHARE_MARKED = 0.5
 def merge_class_columns(grid: Grid, path: Path, options: TableOptions) -> Grid:
     """The table with one `label` column in their place. Any other table comes back as it is."""
     label_at = headers.candidates(grid.header, "label", options)
-    # A class may be named like a label column, as the letter y is.
-    if label_at and (options.label_column or None in _marks(grid.columns[label_at[0]]).values()):
+    # A class may be named like a label column, as the letter y is. A blank one is still waiting for its labels.
+    marks_of_label = _marks(grid.columns[label_at[0]]) if label_at else {}
+    if label_at and (options.label_column or None in marks_of_label.values() or not any(marks_of_label)):
         return grid
     id_at = headers.candidates(grid.header, "id", options)
     meanings = {at: _marks(grid.columns[at]) for at, name in enumerate(grid.header) if name and at not in id_at}

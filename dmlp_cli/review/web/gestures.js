@@ -12,8 +12,11 @@ function isOnSomethingNew(event) {
   return isNear && controlOf(document.elementFromPoint(last.x, last.y)) !== last.control;
 }
 
+// Not every device counts its taps in `detail`.
+const isRepeat = (event) => event.detail === 2 || (event.detail && last?.control === controlOf(event.target) && event.timeStamp - last.time < DOUBLE_MS);
+
 function onClick(event) {
-  if (event.detail === 2 || isOnSomethingNew(event)) {
+  if (isRepeat(event) || isOnSomethingNew(event)) {
     event.preventDefault();
     event.stopImmediatePropagation();
   } else if (event.detail) {

@@ -81,6 +81,12 @@ def test_one_slip_in_a_spot_check_makes_no_plain_label_suspect():
     assert result.summary["suspect"] <= 3 and result.predicted_labels[1:] == result.given_labels[1:]
 
 
+def test_a_class_that_the_features_cannot_see_releases_no_change_elsewhere():
+    data = clusters(rows=3000, noise=0, distance=4.5)
+    labels = data.given.masked_fill((data.truth == 0) & (torch.arange(3000) % 5 == 0), 5)
+    assert purify_arrays(data.features, labels).summary["changed"] == 0
+
+
 def test_select_delivers_the_spot_checks_that_the_summary_asks_for():
     case = make_embeddings(Path(), rows=1000, spread=2.5, noise=0.1)
     inputs = ("--features", case.source, "--labels", case.noisy)

@@ -125,7 +125,7 @@ def test_two_tabs_a_reload_and_a_kill_lose_nothing(rows, serve, visit):
 def test_filters_and_verdicts_in_bulk(rows, sit, visit):
     page = visit(sit().url)
     expect(page.locator(".tag", has_text="spot check").first).to_be_visible()
-    ids = [name for name in shown_ids(page) if rows[name]["split"] == "train"]  # the others are disputed
+    ids = [name for name in shown_ids(page) if (rows[name]["split"], rows[name]["action"]) != ("test", "review")]
     press(page, "a")
     page.click("#bulk-confirm")
     wait_for(page, len(ids))

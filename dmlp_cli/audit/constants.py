@@ -44,6 +44,9 @@ LEAST_WEIGHT = 0.01
 # Outliers lie DEPTH * sqrt(IQR) below the median typicality, but at most MOST_RANGES * IQR and at least LEAST_DEPTH.
 DEPTH, MOST_RANGES, LEAST_DEPTH = 1.5, 8.0, 0.02
 
+# In median spreads. Weak columns tell one picture from another, so the search scales all but the weakest alike.
+WIDEST_COLUMN = 0.5
+
 # Two boxes of one image are one box drawn twice if their intersection is this share of their union.
 SAME_BOX = 0.9
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from dmlp_cli.audit.constants import AXES, NEIGHBOURS, ROWS_PER_CELL
+from dmlp_cli.audit.constants import AXES, NEIGHBOURS, ROWS_PER_CELL, WIDEST_COLUMN
 from dmlp_cli.hardware import fast_dtype
 from dmlp_cli.purifier.neighbours import Neighbours, nearest
 from dmlp_cli.purifier.problem import Rows
@@ -16,7 +16,8 @@ SAMPLE_ROWS = 4096
 
 def search(values: Rows, rows: Tensor, damping: float) -> tuple[Tensor, Neighbours]:
     """Partly whitened unit-length points for the shuffled `rows`, and their neighbours as places in `rows`."""
-    whitening, dtype = Whitening.fit(values[rows[:SAMPLE_ROWS].sort().values]).strongest(AXES), fast_dtype(CPU)
+    sample, dtype = values[rows[:SAMPLE_ROWS].sort().values], fast_dtype(CPU)
+    whitening = Whitening.fit(sample, WIDEST_COLUMN).strongest(AXES)
     emphasis = (whitening.variance / (whitening.variance + damping)).sqrt()
     emphasis = (emphasis / emphasis.norm()).to(dtype)
     # With few dimensions a row's length matters too, and a constant column keeps it.

@@ -17,7 +17,7 @@ class Support(NamedTuple):
     distinctness: Tensor
     """The chance that the scorers can tell the two classes apart at all."""
     strength: Tensor
-    """Less than `distinctness` where the given class is losing its rows."""
+    """Less than `distinctness` where the given class is losing its rows, or the noise rate is in doubt."""
 
 
 def support_for_changes(problem: Problem, posterior: Posterior, constants: Constants = Constants()) -> Support:
@@ -38,7 +38,9 @@ def support_for_changes(problem: Problem, posterior: Posterior, constants: Const
     strays = (posterior.noise_range or (0,))[0] * (rows.sum() - moves.sum(0)) / max(1, size - 1)
     own = (rows - strays).maximum(kept)
     survival = ((kept + 1) / (own + 1) / (kept.sum() / own.sum())).nan_to_num(1).clamp(max=1)
-    strength = distinct * survival[:, None]
+    # Moves between indistinct classes raise the noise rate too. If they are most moves, it proves none of the others.
+    believable = (moves.fill_diagonal_(0) * distinct).sum() / moves.sum()
+    strength = (distinct * survival[:, None]).minimum(believable.nan_to_num(1))
 
     truth, validation = problem.trusted.labels, posterior.validation
     given = validation.given if validation else problem.trusted_given

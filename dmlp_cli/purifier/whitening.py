@@ -11,7 +11,7 @@ WHITENING_ROWS = 1 << 14
 SEARCH_WIDTH, FEW_DIMENSIONS = 384, 32
 # Directions this much weaker than the mean one hold rounding error or a duplicated column.
 WEAKEST_DIRECTION = 1e-4
-# In median spreads.
+# An encoder's weak columns say little of the class, so columns keep their sizes. Only a wild one is scaled down.
 WIDEST_COLUMN = 5.0
 # Rows further than this many median distances from the centre are pulled in to it.
 FURTHEST_ROW = 4.0
@@ -30,7 +30,8 @@ class Whitening:
     """(width,), of each axis before whitening, as a multiple of the mean."""
 
     @classmethod
-    def fit(cls, sample: Tensor) -> Whitening:
+    def fit(cls, sample: Tensor, widest: float = WIDEST_COLUMN) -> Whitening:
+        """Columns are scaled down to `widest` median spreads."""
         sample = sample if sample.dtype == torch.float64 else sample.float()
         # Clamp each column first, so that one wild row sets neither its centre nor its scale.
         probe = sample[:2048]
@@ -40,9 +41,8 @@ class Whitening:
         centre = tame.mean(0)
         spread = (tame - centre).abs_().mean(0)
         varies = sample.amax(0) > sample.amin(0)
-        # An encoder's weak columns are mostly noise, so columns keep their sizes. Only a wild one is scaled down.
-        floor = WIDEST_COLUMN * spread[varies].median() if varies.any() else 1.0
-        scale = torch.where(varies, WIDEST_COLUMN / spread.clamp(min=floor), 0.0)
+        floor = widest * spread[varies].median() if varies.any() else 1.0
+        scale = torch.where(varies, max(1, widest) / spread.clamp(min=floor), 0.0)
 
         standard = ((sample - centre) * scale).float().clamp_(-LARGEST, LARGEST)
         radius = FURTHEST_ROW * standard.norm(dim=1).median().clamp(min=1.0)
